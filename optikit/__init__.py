@@ -1,0 +1,1 @@
+"""Gradient-free optimization under one hard budget."""

@@ -1,0 +1,1 @@
+"""The search machinery. It knows nothing of text or torch."""

@@ -1,0 +1,1 @@
+"""Prompts: what they are, how they are edited and how they are scored."""

@@ -1,0 +1,1 @@
+"""Cutting an instruction into the pieces that edits work on."""
