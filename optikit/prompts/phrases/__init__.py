@@ -1,7 +1,10 @@
 """Split a text into the spans that edits work on. The text itself is never changed."""
 
 from functools import cache, partial
-from typing import Literal
+from importlib import import_module
+from typing import Literal, get_args
+
+from optikit.core.errors import InputError, choices
 
 from .spans import Span, Splitter
 
@@ -15,11 +18,22 @@ Parser = Literal["rules", "spacy", "benepar"]
 def load_splitter(
     level: Level = "phrase", parser: Parser = "rules", parser_model: str | None = None
 ) -> Splitter:
-    """A function from a text to its ordered, disjoint spans. A parser matters only at phrase level."""
-    from . import levels, rules  # spaCy takes seconds to import
+    """A function from a text to its ordered, disjoint spans.
 
-    if level == "phrase":
-        if parser != "rules":
-            raise NotImplementedError(parser)
+    A parser matters only at phrase level. `parser_model` is a name or a folder.
+    """
+    for option, given, known in ("level", level, get_args(Level)), ("parser", parser, get_args(Parser)):
+        if given not in known:
+            raise InputError(f"Unknown {option} {given!r}. {choices(given, known)}")
+
+    from . import levels, parsed, rules  # spaCy takes seconds to import
+
+    if level != "phrase":
+        return {"word": levels.split_words, "sentence": levels.split_sentences, "span": levels.split_spans}[
+            level
+        ]
+    if parser == "rules":
         return partial(levels.split_phrases, cut=rules.cut)
-    return {"word": levels.split_words, "sentence": levels.split_sentences, "span": levels.split_spans}[level]
+    module = import_module({"spacy": ".dependency", "benepar": ".berkeley"}[parser], __name__)
+    starts = module.load(parser_model or module.DEFAULT_MODEL)
+    return partial(levels.split_phrases, cut=partial(parsed.cut, starts=starts))

@@ -11,6 +11,7 @@ from .units import Unit, units
 Sentence = list[Unit]
 
 _STOPS = frozenset(Sentencizer.default_punct_chars)
+_ET_CETERA = frozenset({"etc.", "usw.", "др.", "т.д.", "т. д.", "т.п.", "т. п."})
 
 
 def sentences(text: str) -> Iterator[Sentence]:
@@ -49,4 +50,4 @@ def _hides_stop(unit: Unit, following: Unit) -> bool:
         return False
     if len(unit.tokens) > 1:
         return unit.tokens[-2].text in _STOPS
-    return unit.text == "etc."
+    return unit.text in _ET_CETERA

@@ -2,6 +2,7 @@
 
 spaCy's tokens cannot serve as words: it cuts `you're` and `well-known`, and takes quadratic time on a
 run of punctuation. So a pattern finds the words, and spaCy says which of them are abbreviations.
+ICU's dictionaries cut the scripts that put no space between words.
 """
 
 from collections.abc import Iterator
@@ -11,15 +12,21 @@ from typing import Literal
 
 import regex
 import spacy
+from icu4py.breakers import WordBreaker
 from spacy.tokenizer import Tokenizer
 
 from .spans import Span
 
-_LETTERS = r"[\p{L}\p{N}\p{Emoji_Presentation}][\p{L}\p{N}\p{M}\p{Cf}\p{Emoji_Presentation}]*+"
+# Chinese, Japanese, and Thai and its neighbours.
+_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}ーｰﾞﾟ]&&[\p{L}\p{N}]]"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{Emoji_Presentation}}]--{_UNSPACED}]"
+_LETTERS = rf"{_LETTER}[{_LETTER}\p{{M}}\p{{Cf}}]*+"
 _TOKEN = regex.compile(
     rf"""
-    (?P<word>
-        (?:https?://|www\.) [\w\-.~:/?\#@!$&+,;=%]* [\w/]
+    (?P<unspaced> {_UNSPACED} [{_UNSPACED}\p{{M}}]*+ )
+    | (?P<word>
+        (?:https?://|www\.) [[\w\-.~:/?\#@!$&+,;=%]--{_UNSPACED}]* [[\w/]--{_UNSPACED}]
+      | (?: z\.\sB | d\.\sh | u\.\sa | [тТ]\.\s[декп] ) \.
       | (?: [\p{{Sc}}\#@~<_]{{1,2}} | (?<![\w.\-]) (?: [-+−.](?=\d) | --(?=\p{{L}}) (?<!\S--) ) )?
         {_LETTERS}
         (?: (?: [-‐‑–'’./\\&@+=*^|·] | _++ | (?<=\d)[,:](?=\d) ) {_LETTERS} )*+
@@ -27,10 +34,11 @@ _TOKEN = regex.compile(
     )
     | \.{{2,}} | \*+ | `+ | [^\s\x1c-\x1f]
     """,
-    regex.VERBOSE,
+    regex.VERBOSE | regex.VERSION1,
 )
 _DOTTED = regex.compile(r"(?:\p{L}{1,2}\.)+\p{L}")
-_ABBREVIATIONS = frozenset({"approx", "cf", "esp", "etc", "incl", "resp", "viz"})
+# Common in instructions, and not on spaCy's English list.
+_ABBREVIATION = regex.compile(r"(?i)approx|cf|esp|etc|incl|resp|viz|bspw|bzw|evtl|ggf|usw|vgl|др|напр|см")
 _ORDINAL = regex.compile(r"\d{1,2}|[A-Za-z]|[ivx]{2,4}")
 
 # Each opening mark, and the marks that can close it in one language or another.
@@ -72,18 +80,28 @@ def lines(text: str) -> Iterator[list[Token]]:
 def _scan(text: str, start: int, end: int) -> Iterator[Token]:
     while match := _TOKEN.search(text, start, end):
         start = match.end()
+        if match["unspaced"]:
+            yield from _by_dictionary(match["unspaced"], match.start())
+            continue
         if match["word"] and text.startswith(".", start) and _is_abbreviation(match["word"]):
             start += 1
         yield Token(match.start(), start, text[match.start() : start], "word" if match["word"] else "mark")
 
 
+def _by_dictionary(run: str, start: int) -> Iterator[Token]:
+    # ICU's own offsets count UTF-16 units, so add up the words' lengths. The script picks the dictionary.
+    for word in WordBreaker(run, "en"):
+        yield Token(start, start + len(word), word, "word")
+        start += len(word)
+
+
 @cache
 def _tokenizer() -> Tokenizer:
-    return spacy.blank("en").tokenizer  # type: ignore[return-value]
+    return spacy.blank("en").tokenizer
 
 
 def _is_abbreviation(word: str) -> bool:
-    if word.lower() in _ABBREVIATIONS or _DOTTED.fullmatch(word):
+    if _ABBREVIATION.fullmatch(word) or _DOTTED.fullmatch(word):
         return True
     # A single letter is more often a label ("Answer A or B.") than an initial, but for "v.".
     return (len(word) > 1 or word == "v") and f"{word}." in _tokenizer().rules
@@ -115,7 +133,8 @@ def _pair(text: str, tokens: list[Token]) -> list[Token]:
 
 
 def _is_letter(character: str) -> bool:
-    return character.isalnum()
+    """Whether a quotation mark that touches this character touches a word with spaces around it."""
+    return character.isalnum() and not regex.match(_UNSPACED, character, regex.VERSION1)
 
 
 def _join(text: str, tokens: list[Token]) -> Iterator[Token]:
