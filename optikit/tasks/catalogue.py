@@ -1,0 +1,114 @@
+"""From a task's name to its file: on disk, under a data folder, or downloaded.
+
+A package adds a catalogue by naming the `Path` of a TOML file in the entry-point group `optikit.catalogues`.
+The file lists `[[sources]]`, each with a folder's `url` and a `sha256` table from file name to checksum.
+"""
+
+import logging
+import os
+import re
+import tomllib
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import NamedTuple
+
+from optikit.core.cache import cache_home
+from optikit.core.errors import InputError, choices
+
+GROUP = "optikit.catalogues"
+
+log = logging.getLogger(__name__)
+
+
+class Entry(NamedTuple):
+    url: str
+    sha256: str
+
+
+def find_task_file(name: str, data_dir: Path | None = None) -> Path:
+    """The file that `name` stands for: a path, or a task as `task109`, `109` or its file's stem.
+
+    With `data_dir` it is looked for there, subfolders included, and never downloaded.
+    """
+    path = Path(name)
+    # Unlike Path's methods, these answer False for a name too long to be a file's, such as pasted text.
+    if os.path.isdir(path):  # noqa: PTH112
+        # The results of `--out task109` must not hide the task itself.
+        if task_number(name) is None:
+            raise InputError(f"{path} is a folder. Name a task file in it, or give it as --data-dir.")
+    elif os.path.exists(path):  # noqa: PTH110
+        return path
+    return _from_catalogue(name) if data_dir is None else _from_folder(name, data_dir)
+
+
+def task_number(name: str) -> int | None:
+    """19 for `task019`, `019` or `19`; None for any other kind of name."""
+    match = re.fullmatch(r"(?:task)?(\d+)", name)
+    return int(match[1]) if match else None
+
+
+def read_catalogues() -> dict[str, Entry]:
+    """Every task that an installed package offers for download, by file name."""
+    return {
+        file: Entry(f"{source['url'].rstrip('/')}/{file}", sha256)
+        for point in entry_points(group=GROUP)
+        for source in tomllib.loads(point.load().read_text(encoding="utf-8"))["sources"]
+        for file, sha256 in source["sha256"].items()
+    }
+
+
+def _matches(name: str, file: str) -> bool:
+    numbered = re.fullmatch(r"task(\d+)_.*\.json", file)
+    return file in (name, f"{name}.json") or (numbered is not None and int(numbered[1]) == task_number(name))
+
+
+def _from_folder(name: str, folder: Path) -> Path:
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}. Give --data-dir the folder that holds the tasks.")
+    if os.path.isfile(folder / name):  # noqa: PTH113
+        return folder / name
+    found = sorted(path for path in folder.rglob("*") if _matches(name, path.name) and path.is_file())
+    if not found:
+        raise InputError(f"There is no task or file {name!r} under {folder}. Check the name and --data-dir.")
+    if len(found) > 1:
+        raise InputError(f"{name!r} could be {' or '.join(map(str, found))}. Give the path of one.")
+    return found[0]
+
+
+def _from_catalogue(name: str) -> Path:
+    catalogue = read_catalogues()
+    found = [file for file in catalogue if _matches(name, file)]
+    if len(found) == 1:
+        return _download(found[0], catalogue[found[0]])
+    if found:
+        raise InputError(f"{name!r} could be {' or '.join(found)}. Give the full name of one.")
+    if Path(name).suffix or Path(name).name != name or not catalogue:
+        raise InputError(f"There is no file {name!r}. Check the path, or give its folder as --data-dir.")
+    known = [re.sub(r"^(task\d+)_.*", r"\1", file) for file in catalogue]
+    raise InputError(f"There is no task {name!r}. Give a file's path or --data-dir. {choices(name, known)}")
+
+
+def _download(file: str, entry: Entry) -> Path:
+    import pooch
+    import requests
+
+    def fetch(url: str, target: str, _: object) -> None:
+        log.info("Downloading %s", url)
+        pooch.HTTPDownloader()(url, target, None)
+
+    folder = cache_home() / "tasks"
+    fix = "or give --data-dir a folder that holds the file."
+    # pooch writes to standard error by a handler of its own, whatever the application's logging says.
+    chatter = pooch.get_logger()
+    was_disabled, chatter.disabled = chatter.disabled, True
+    try:
+        return Path(pooch.retrieve(entry.url, f"sha256:{entry.sha256}", file, folder, downloader=fetch))
+    except requests.RequestException as error:
+        cause = "no connection" if error.response is None else f"HTTP {error.response.status_code}"
+        raise InputError(f"Could not download {entry.url} ({cause}). Try again, {fix}") from error
+    except OSError as error:
+        raise InputError(f"Could not save {file} in {folder}. Set OPTIKIT_CACHE elsewhere, {fix}") from error
+    except ValueError as error:
+        raise InputError(f"The download of {entry.url} has the wrong checksum. Try again, {fix}") from error
+    finally:
+        chatter.disabled = was_disabled
