@@ -1,1 +1,49 @@
 """Gradient-free optimization under one hard budget."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from optikit.core.budget import Budget, StopReason
+    from optikit.core.errors import InputError, Refused
+    from optikit.core.method import Method
+    from optikit.core.run import Run
+    from optikit.harness.calls import compare, evaluate, optimize
+    from optikit.harness.probe import probe
+    from optikit.harness.result import Result
+    from optikit.models.local import load_model
+    from optikit.prompts.method import PromptMethod
+    from optikit.prompts.prompt import Prompt
+    from optikit.tasks.load import load_task
+    from optikit.tasks.task import Task
+
+# Each is imported at its first use, so that `optikit --help` waits for none of them.
+_HOMES = {
+    "Budget": "core.budget",
+    "InputError": "core.errors",
+    "Method": "core.method",
+    "Prompt": "prompts.prompt",
+    "PromptMethod": "prompts.method",
+    "Refused": "core.errors",
+    "Result": "harness.result",
+    "Run": "core.run",
+    "StopReason": "core.budget",
+    "Task": "tasks.task",
+    "compare": "harness.calls",
+    "evaluate": "harness.calls",
+    "load_model": "models.local",
+    "load_task": "tasks.load",
+    "optimize": "harness.calls",
+    "probe": "harness.probe",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'optikit' has no attribute {name!r}")
+    return getattr(import_module(f"optikit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

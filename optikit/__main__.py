@@ -1,0 +1,5 @@
+import sys
+
+from optikit.cli.main import main
+
+sys.exit(main())

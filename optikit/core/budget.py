@@ -1,0 +1,94 @@
+"""What a run may spend, what it has spent, and why it ends."""
+
+import math
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+
+from optikit.core.errors import InputError
+
+DEFAULT_QUERIES = 5100
+FORWARD_PASS = 1
+TRAINING_PASS = 3
+"""Queries for one example's forward and backward pass."""
+
+
+class StopReason(StrEnum):
+    BUDGET = "budget"
+    PATIENCE = "patience"
+    ITERATIONS = "iterations"
+    EXHAUSTED = "exhausted"
+    DONE = "done"
+    FAILED = "failed"
+    REFUSED = "refused"
+
+
+class Stop(BaseException):
+    """Ends a run from inside a method. Not an `Exception`, which libraries like to swallow."""
+
+    def __init__(self, reason: StopReason, message: str | None = None) -> None:
+        super().__init__(message or reason)
+        self.reason = reason
+        self.message = message
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    queries: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    money: float = 0.0
+    helper_calls: int = 0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(
+            self.queries + other.queries,
+            self.tokens + other.tokens,
+            self.seconds + other.seconds,
+            self.money + other.money,
+            self.helper_calls + other.helper_calls,
+        )
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Caps for one run. A query is one candidate on one example; `None` is no cap."""
+
+    queries: int = DEFAULT_QUERIES
+    tokens: int | None = None
+    seconds: float | None = None
+    money: float | None = None
+    helper_calls: int | None = None
+    """`None` leaves each helper its own limit."""
+
+    def __post_init__(self) -> None:
+        for unit, cap in self.caps().items():
+            if not 0 <= cap < math.inf:
+                raise InputError(f"A budget of {cap} {unit} is impossible. Give a number from 0 up.")
+
+    def caps(self) -> dict[str, float]:
+        return {unit: cap for unit, cap in asdict(self).items() if cap is not None}
+
+    def covers(self, other: "Budget") -> bool:
+        """Whether all that `other` allows is allowed here."""
+        if (self.helper_calls is None) != (other.helper_calls is None):
+            return False  # The helper's own limit may lie on either side of the one given.
+        return all(cap >= other.caps().get(unit, math.inf) for unit, cap in self.caps().items())
+
+
+class Ledger:
+    """Holds a run to its budget: nothing runs before `approve` has let its price through."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.spent = Spend()
+        self._caps = budget.caps()
+
+    def approve(self, price: Spend) -> None:
+        total = self.spent + price
+        for unit, cap in self._caps.items():
+            # Time has no price in advance, so its cap holds between requests.
+            if total.seconds >= cap if unit == "seconds" else getattr(total, unit) > cap:
+                words = unit.replace("_", " ")
+                raise Stop(StopReason.BUDGET, f"The next request would pass the cap of {cap:,} {words}.")
+
+    def record(self, cost: Spend) -> None:
+        self.spent += cost

@@ -1,0 +1,88 @@
+"""Takes one method through one run, new or resumed, to a named end."""
+
+import logging
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from optikit.core.budget import Budget, Spend, Stop, StopReason
+from optikit.core.cache import Cache
+from optikit.core.errors import InputError
+from optikit.core.evaluator import Evaluator
+from optikit.core.journal import Departure, open_journal, set_aside
+from optikit.core.method import Method
+from optikit.core.problem import Problem
+from optikit.core.run import Incumbent, Run, Watcher
+from optikit.core.storage import digest
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    best: Incumbent
+    spent: Spend
+    reason: StopReason
+    message: str | None
+    planned_by_budget: bool
+
+
+def run_method(
+    method: Method,
+    problem: Problem,
+    evaluator: Evaluator,
+    budget: Budget,
+    seed: int = 0,
+    *,
+    journal: Path | None = None,
+    cache: Cache | None = None,
+    watch: Watcher | None = None,
+) -> Outcome:
+    """Run the method from its seed, while the journal answers what it already knows."""
+    key = digest(seed, evaluator.identity, [evaluator.example_key(example) for example in problem.examples])
+
+    def attempt() -> Outcome:
+        with open_journal(journal, key, seed=seed, evaluator=evaluator.identity) as book:
+            run = Run(problem, evaluator, budget, seed, book, cache or Cache(), watch)
+            with _global_generators_seeded(seed):
+                stop = _search(method, run)
+            if book.replaying and stop.reason not in (StopReason.BUDGET, StopReason.FAILED):
+                raise Departure("the method now ends before its journal does")
+            return Outcome(run.incumbent, run.spent, stop.reason, stop.message, run.planned_by_budget)
+
+    try:
+        return attempt()
+    except Departure as why:
+        assert journal is not None
+        log.warning("This run starts again, because %s. Its old journal is %s.", why, set_aside(journal))
+        return attempt()
+
+
+def _search(method: Method, run: Run) -> Stop:
+    try:
+        stop = Stop(StopReason(method.search(run) or StopReason.DONE))
+    except Stop as raised:
+        stop = raised
+    except InputError:
+        raise
+    except Exception as error:
+        log.debug("The method failed.", exc_info=True)
+        stop = Stop(StopReason.FAILED, f"{type(error).__name__}: {error}")
+    return run.finish(stop)
+
+
+@contextmanager
+def _global_generators_seeded(seed: int) -> Iterator[None]:
+    """For libraries that draw from them, whose runs could not be replayed otherwise."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,0 +1,94 @@
+"""A run's append-only record, from which it resumes."""
+
+import itertools
+import json
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from optikit.core.storage import Json, digest, refuse_newer_format
+
+FORMAT = 1
+
+Record = dict[str, Json]
+
+
+class Departure(BaseException):
+    """The journal does not fit the run that is replaying it. Like `Stop`, it must pass through libraries."""
+
+
+class Journal:
+    """Answers from the old records until they run out, and takes new ones from then on."""
+
+    def __init__(self, file: BinaryIO | None = None, records: list[Record] | None = None) -> None:
+        self._file = file
+        self._unread = deque(records or [])
+
+    @property
+    def replaying(self) -> bool:
+        return bool(self._unread)
+
+    def replay(self, event: str, key: Json) -> Record | None:
+        """The next old record, which must be this very event, or `None` past the last."""
+        if not self._unread:
+            return None
+        record = self._unread.popleft()
+        if (record["event"], record["key"]) != (event, key):
+            raise Departure(
+                "the model, the examples or the seed changed"
+                if event == "start"
+                else f"the method no longer makes the recorded {record['event']!r} step"
+            )
+        return record
+
+    def append(self, event: str, key: Json, **fields: Json) -> None:
+        if self._file is not None:
+            record = {"event": event, "key": key, **fields}
+            self._file.write(json.dumps({**record, "check": digest(record)[:8]}).encode() + b"\n")
+            self._file.flush()
+
+    def mark(self, event: str, key: Json, **fields: Json) -> None:
+        """Record an event that has no answer, or check it against its old record."""
+        if self.replay(event, key) is None:
+            self.append(event, key, **fields)
+
+
+@contextmanager
+def open_journal(path: Path | None, key: str, **about: Json) -> Iterator[Journal]:
+    """The journal of the run that `key` names. With no path, nothing is stored."""
+    if path is None:
+        yield Journal()
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        file.seek(0)
+        # Whatever follows the last line break was being written when the process died.
+        whole, newline, _ = file.read().rpartition(b"\n")
+        records = _parse(whole.splitlines(), path)
+        file.truncate(len(whole + newline))
+        journal = Journal(file, records)
+        journal.mark("start", key, format=FORMAT, **about)
+        yield journal
+
+
+def set_aside(path: Path) -> Path:
+    names = (path.with_name(f"{path.stem}.old-{n}{path.suffix}") for n in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
+
+
+def _parse(lines: list[bytes], path: Path) -> list[Record]:
+    records = []
+    for number, line in enumerate(lines, 1):
+        try:
+            record = dict(json.loads(line))
+        except (ValueError, TypeError):
+            record = {}
+        refuse_newer_format(path, record.get("format"), FORMAT)
+        if record.pop("check", None) != digest(record)[:8]:
+            raise Departure(f"line {number} of its journal is damaged")
+        if record["event"] == "charge":
+            raise Departure("its training was cut short")
+        records.append(record)
+    return records

@@ -1,0 +1,62 @@
+import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+import optikit
+
+ROOT = Path(__file__).parents[1]
+PARTS = ["core", "tasks", "models", "prompts"]
+MAY_IMPORT = {
+    "optikit/core": [],
+    "optikit/tasks": ["core"],
+    "optikit/models": ["core"],
+    "optikit/prompts": PARTS,
+    "optikit/harness": PARTS,
+    "optikit/report": [*PARTS, "harness"],
+    "optikit/cli": [*PARTS, "harness", "report"],
+    "strategies": PARTS,
+    "baselines": PARTS,
+}
+
+
+def imports(folder):
+    for file in (ROOT / folder).rglob("*.py"):
+        package = "optikit." + ".".join(file.parent.relative_to(ROOT).parts).removeprefix("optikit.")
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_each_folder_imports_only_those_below_it(folder):
+    ours = {name.split(".")[1] for name in imports(folder) if name.startswith("optikit.")}
+    assert ours <= {*MAY_IMPORT[folder], Path(folder).name}
+
+
+def test_every_folder_has_a_rule():
+    assert {f"optikit/{file.parent.name}" for file in ROOT.glob("optikit/*/__init__.py")} <= set(MAY_IMPORT)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "import optikit; [getattr(optikit, name) for name in optikit.__all__]",
+        "import optikit.core.driver, optikit.strategies.rules",
+        "from optikit.cli.main import main; main([]); main(['methods'])",
+    ],
+)
+def test_nothing_heavy_is_imported_before_it_is_needed(program):
+    check = "; import sys; sys.exit(sorted({'torch', 'transformers', 'spacy'} & set(sys.modules)) or None)"
+    done = subprocess.run([sys.executable, "-c", program + check], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    assert not hasattr(optikit, "optimise")
