@@ -1,0 +1,45 @@
+"""Reading a user's text file."""
+
+import json
+from pathlib import Path
+
+from optikit.core.errors import InputError
+from optikit.core.storage import Json
+
+MAX_BYTES = 1_000_000_000
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**9} GB. Give a sample of its rows.")
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8).")
+    return text
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
+    """Numbers stay as they were written, since `1.0` and `1.00` are labels like any other."""
+    try:
+        return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{path}, line {line}, is not valid JSON ({error.msg}). Mend that line.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} nests JSON too deeply. Give flat records.") from error
+
+
+def as_text(value: Json, where: str) -> str:
+    if isinstance(value, dict | list):
+        raise InputError(f"{where} holds a list or an object. Give text or a number there.")
+    text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"{where} holds half of a Unicode character. Mend or remove it.") from error
+    return text

@@ -1,0 +1,88 @@
+"""One test set a task, and one score set a seed."""
+
+import hashlib
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from optikit.core.errors import InputError, choices
+from optikit.tasks.task import Example, Task
+
+Sampling = Literal["balanced", "paper"]
+
+DEFAULT_SCORE_SIZE = 100
+DEFAULT_TEST_SIZE = 300
+SMALL_TASK = 200
+
+
+@dataclass(frozen=True)
+class Split:
+    test: tuple[Example, ...]
+    pool: tuple[Example, ...]
+    """The rows outside the test set, from which score sets are drawn."""
+    score_size: int
+    sampling: Sampling
+    warnings: tuple[str, ...]
+
+    def score_set(self, seed: int) -> tuple[Example, ...]:
+        rows = shuffled(self.pool, f"score {seed}")
+        return tuple(rows[: self.score_size]) if self.sampling == "paper" else balanced(rows, self.score_size)
+
+
+def split_task(
+    task: Task,
+    score_size: int = DEFAULT_SCORE_SIZE,
+    test_size: int = DEFAULT_TEST_SIZE,
+    sampling: Sampling = "balanced",
+) -> Split:
+    """The test set depends on neither the seed, nor the score set's size, nor the order of the rows."""
+    if sampling not in get_args(Sampling):
+        raise InputError(f"There is no sampling {sampling!r}. {choices(sampling, get_args(Sampling))}")
+    if min(score_size, test_size) < 1:
+        raise InputError("The score set and the test set each need an example. Give sizes from 1 up.")
+    # The paper fills the test set first, which can leave a scarce label nothing to be searched on.
+    held_back = 0 if sampling == "paper" else 0.5 if len(task.examples) < SMALL_TASK else 0.25
+    rows = shuffled(task.examples, "test")
+    offered = [row for group in _by_label(rows) for row in group[math.ceil(len(group) * held_back) :]]
+    test = balanced(offered, test_size)
+    taken = set(test)
+    pool = tuple(row for row in rows if row not in taken)
+    if not test:
+        raise InputError(f"{task.name} has too few rows for a test set. Give each label at least two.")
+    if not pool:
+        raise InputError(f"The test set takes every row of {task.name}. Lower --test-size.")
+    warnings = _shortfalls(task, "test", test, test_size) + _shortfalls(task, "score", pool, score_size)
+    return Split(test, pool, score_size, sampling, tuple(warnings))
+
+
+def shuffled(rows: Iterable[Example], salt: str) -> list[Example]:
+    """Ordered by a hash, which no library upgrade can change."""
+    return sorted(rows, key=lambda row: hashlib.sha256(f"{salt}\n{row.input}".encode()).digest())
+
+
+def balanced(rows: Iterable[Example], size: int) -> tuple[Example, ...]:
+    """The first rows of each label in turn, so that every prefix is as balanced as it can be."""
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*(g[:size] for g in _by_label(rows))))
+    return tuple(itertools.islice(filter(None, turns), size))
+
+
+def _by_label(rows: Iterable[Example]) -> list[list[Example]]:
+    groups: defaultdict[str, list[Example]] = defaultdict(list)
+    for row in rows:
+        groups[row.label].append(row)
+    return list(groups.values())
+
+
+def _shortfalls(task: Task, which: str, rows: tuple[Example, ...], size: int) -> list[str]:
+    """A label is scarce in a set when it has less than half of an even share."""
+    notes = []
+    if len(rows) < size:
+        notes.append(f"The {which} set has {len(rows)} examples, not {size}: the task has too few rows.")
+    counts, share = Counter(row.label for row in rows), min(size, len(rows)) / len(task.labels)
+    if scarce := [f"{label!r} ({counts[label]})" for label in task.labels if counts[label] < share / 2]:
+        listed = ", ".join(scarce[:5]) + (f" and {len(scarce) - 5} more labels" if scarce[5:] else "")
+        notes.append(f"The {which} set is short of {listed}.")
+    return notes
