@@ -1,0 +1,49 @@
+"""Scoring with encoder-decoder models."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from torch import Tensor
+from transformers.modeling_outputs import BaseModelOutput
+
+from optikit.models.batching import batches
+from optikit.models.scoring import Scorer, all_positions, last_positions
+from optikit.models.tokens import Ids
+
+
+class Encoded(NamedTuple):
+    states: Tensor
+    mask: Tensor
+    cache: Any
+    """Holds the states' cross-attention keys and values, so that no label projects them again."""
+
+
+class Seq2SeqScorer(Scorer):
+    """Runs the encoder once a prompt, however many labels there are."""
+
+    def read_stems(self, stems: list[Ids]) -> Iterator[tuple[list[int], Tensor, Encoded]]:
+        opening = (self.network.generation_config.decoder_start_token_id,)
+        for batch in batches([len(stem) for stem in stems], self.batch_tokens):
+            sequences, openings = [stems[i] for i in batch], [opening] * len(batch)
+            mask = self.pad([(1,) * len(ids) for ids in sequences])
+            logprobs, output = self.forward(
+                last_positions(openings),
+                input_ids=self.pad(sequences),
+                attention_mask=mask,
+                decoder_input_ids=self.pad(openings),
+                use_cache=True,
+            )
+            yield batch, logprobs, Encoded(output.encoder_last_hidden_state, mask, output.cache)
+
+    def read_tails(self, state: Encoded, rows: list[int], tails: list[Ids]) -> Tensor:
+        cache = copy.deepcopy(state.cache)
+        cache.reorder_cache(self.tensor(rows))
+        return self.forward(
+            all_positions(tails),
+            encoder_outputs=BaseModelOutput(state.states[rows]),
+            attention_mask=state.mask[rows],
+            decoder_input_ids=self.pad(tails),
+            cache=cache,
+            use_cache=True,
+        )[0]

@@ -1,0 +1,102 @@
+"""Tiny random models of real architectures, saved as a user's folder would be."""
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+TEXT = """Definition: Read the message and say if it is urgent or not urgent. input: output: Yes No
+Completion A Completion B card_arrival card_linking the parcel is late, the parcel is fine, happy sad"""
+
+SIZES = dict(hidden_size=32, num_hidden_layers=2, num_attention_heads=4, max_position_embeddings=256)
+LLAMA = dict(SIZES, intermediate_size=48, num_key_value_heads=2, initializer_range=0.3)
+BART = dict(
+    d_model=32,
+    encoder_layers=2,
+    decoder_layers=2,
+    encoder_attention_heads=4,
+    decoder_attention_heads=4,
+    encoder_ffn_dim=48,
+    decoder_ffn_dim=48,
+    max_position_embeddings=256,
+    init_std=0.3,
+    decoder_start_token_id=0,
+    forced_eos_token_id=None,
+)
+
+# Large initial weights, or every label would score alike and any error would hide.
+ARCHITECTURES = {
+    "gpt2": dict(SIZES, initializer_range=0.3),
+    "gptj": dict(SIZES, rotary_dim=4, initializer_range=0.3),
+    "gpt_neox": dict(SIZES, intermediate_size=48, initializer_range=0.3),
+    "opt": dict(SIZES, ffn_dim=48, word_embed_proj_dim=16, init_std=0.3),
+    "bloom": dict(hidden_size=32, n_layer=2, n_head=4, initializer_range=0.3),
+    "llama": LLAMA,
+    "mistral": dict(LLAMA, sliding_window=5),
+    "gemma2": dict(LLAMA, head_dim=8, sliding_window=5, final_logit_softcapping=2.0),
+    "mamba": dict(hidden_size=32, num_hidden_layers=2, state_size=4, initializer_range=0.3),
+    "t5": dict(d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=4, decoder_start_token_id=0, n_positions=256),
+    "bart": BART,
+    "pegasus": BART,
+}
+SEQ2SEQ = {"t5", "bart", "pegasus"}
+WITH_BOS = {"opt", "llama", "mistral", "gemma2"}
+
+
+def tokenizer(wrapping="$A"):
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=340,
+        special_tokens=["<pad>", "</s>", "<s>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    core.train_from_iterator([TEXT], trainer)
+    core.post_processor = processors.TemplateProcessing(single=wrapping, special_tokens=[("</s>", 1), ("<s>", 2)])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, pad_token="<pad>", eos_token="</s>", bos_token="<s>"
+    )
+
+
+def save(architecture, folder, seed=0, options=None):
+    seq2seq = architecture in SEQ2SEQ
+    words = tokenizer("$A </s>" if seq2seq else "<s> $A" if architecture in WITH_BOS else "$A")
+    config = transformers.AutoConfig.for_model(
+        architecture,
+        vocab_size=len(words),
+        pad_token_id=0,
+        eos_token_id=1,
+        bos_token_id=2,
+        **(options or ARCHITECTURES[architecture]),
+    )
+    torch.manual_seed(seed)
+    kind = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
+    kind.from_config(config).save_pretrained(folder)
+    words.save_pretrained(folder)
+    return folder
+
+
+class PlainModel:
+    """The definition of the right answer: transformers alone, and one whole forward pass a label."""
+
+    def __init__(self, name):
+        self.seq2seq = transformers.AutoConfig.from_pretrained(name).is_encoder_decoder
+        kind = transformers.AutoModelForSeq2SeqLM if self.seq2seq else transformers.AutoModelForCausalLM
+        self.network = kind.from_pretrained(name, dtype="float32").eval()
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+
+    @torch.no_grad()
+    def label_logprobs(self, prompts, labels, end_mark=False):
+        totals = [[self._total(prompt, label, end_mark) for label in labels] for prompt in prompts]
+        return torch.tensor(totals, dtype=torch.float64).log_softmax(-1).numpy()
+
+    def _total(self, prompt, label, end_mark):
+        if self.seq2seq:
+            target = self.tokenizer(label, add_special_tokens=end_mark, return_tensors="pt").input_ids
+            logits = self.network(self.tokenizer(prompt, return_tensors="pt").input_ids, labels=target).logits
+        else:
+            gap = "" if prompt[-1].isspace() else " "
+            ids = self.tokenizer(prompt + gap + label + "\n" * end_mark, return_tensors="pt").input_ids
+            logits, target = self.network(ids).logits[:, :-1], ids[:, 1:]
+        return logits.double().log_softmax(-1).gather(2, target[..., None]).sum().item()
