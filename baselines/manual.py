@@ -1,0 +1,77 @@
+"""Rewritten instructions, as in the paper's appendix E."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from optikit.core.budget import Budget
+from optikit.core.errors import InputError, Refused
+from optikit.core.method import Several
+from optikit.core.run import Run
+from optikit.core.storage import Json
+from optikit.prompts.method import PromptMethod, require_queries, require_room
+from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt
+from optikit.tasks.files import read_text
+
+SHIPPED = Path(__file__).parent / "rewrites"
+
+
+class Manual(PromptMethod):
+    """Uses a rewritten instruction. Given several, it picks one on the score set, and pays for that."""
+
+    files: Several[Path] | None = None
+    """Text files of one rewrite each, or folders of files named for their task. Unless told, the
+    model-written rewrites that ship for the paper8 and quick8 tasks."""
+    reminder: bool | Literal["both"] = False
+    """Put `expected output: A/B` after each input. `both` tries each rewrite with and without it."""
+
+    @model_validator(mode="after")
+    def _shows_an_instruction(self) -> Self:
+        if self.mode == "examples":
+            raise ValueError("mode=examples would show no rewrite. Use mode=instruction+examples")
+        return self
+
+    def fingerprint(self) -> Json:
+        """An edited file makes another run."""
+        files = [file for path in self.files or () for file in (sorted(path.glob("*.txt")) if path.is_dir() else [path])]
+        return {**super().fingerprint(), "files": [read_text(file) for file in files]}
+
+    def check(self, problem: PromptProblem, budget: Budget) -> None:
+        prompts = self._prompts(problem)
+        if not prompts:
+            raise Refused(f"There is no rewrite for {problem.task}. Give yours with manual:files=FILE.")
+        if len(prompts) > 1:
+            require_queries(budget, len(prompts) * len(problem.examples), f"comparing {len(prompts)} prompts")
+        for prompt in prompts:
+            require_room(problem, prompt)
+
+    def search(self, run: Run) -> None:
+        prompts = self._prompts(run.problem)
+        if len(prompts) == 1:
+            run.recommend(prompts[0])
+        else:
+            run.evaluate(prompts)
+
+    def _prompts(self, problem: PromptProblem) -> list[Prompt]:
+        plain = problem.start.template
+        reminder = f"\nexpected output: {'/'.join(problem.labels)}"
+        reminding = replace(plain, before_label=reminder + plain.before_label)
+        templates = {False: [plain], True: [reminding], "both": [plain, reminding]}[self.reminder]
+        return [
+            replace(problem.start, instruction=rewrite, template=template)
+            for rewrite in self._rewrites(problem.task)
+            for template in templates
+        ]
+
+    def _rewrites(self, task: str) -> list[str]:
+        rewrites = []
+        for path in self.files or [SHIPPED]:
+            file = path / f"{task}.txt" if path.is_dir() else path
+            if file == path or file.exists():
+                rewrites.append(read_text(file).strip())
+                if not rewrites[-1]:
+                    raise InputError(f"{file} is empty. Write the rewritten instruction in it.")
+        return list(dict.fromkeys(rewrites))

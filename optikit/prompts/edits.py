@@ -1,0 +1,66 @@
+"""Edits on whole phrases, which leave every other character as it was."""
+
+import regex
+
+from optikit.prompts.phrases import Span
+
+# `you` is no occurrence in `you're`, nor `known` in `well-known`.
+_WORD_START = r"(?<!\w)(?<!\w[-'’.])"
+_WORD_END = r"(?!\w)(?![-'’.]\w)"
+# Scripts that put no space between words.
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}。，！？；：]")
+
+
+def occurrences(text: str, spans: list[Span], phrase: str) -> list[Span]:
+    """Where the splitter found the phrase, and wherever else it stands as whole words."""
+    split = [span for span in spans if text[span.start : span.end] == phrase]
+    matched = regex.finditer(_WORD_START + regex.escape(phrase) + _WORD_END, text)
+    return _disjoint(split + [Span(*match.span()) for match in matched])
+
+
+def replace(text: str, spans: list[Span], replacements: dict[str, str]) -> str:
+    """Replace every occurrence of each phrase at once. Where two overlap, the longer one counts."""
+    longest_first = sorted(replacements, key=len, reverse=True)
+    found = _disjoint([span for phrase in longest_first for span in occurrences(text, spans, phrase)])
+    for start, end in reversed(found):
+        text = text[:start] + replacements[text[start:end]] + text[end:]
+    return text
+
+
+def delete(text: str, spans: list[Span], phrase: str) -> str:
+    """Each occurrence takes one space with it, so that no gap is doubled or left dangling."""
+    for start, end in reversed(occurrences(text, spans, phrase)):
+        before, after = text[:start], text[end:]
+        if after.startswith(" ") and (not before or before[-1] in " \n(["):
+            after = after[1:]
+        elif not after[:1].isalnum():
+            before = before.removesuffix(" ")
+        text = before + after
+    return text
+
+
+def boundaries(spans: list[Span]) -> list[int]:
+    """The start of the text, and the end of each phrase."""
+    return [0, *(span.end for span in spans)]
+
+
+def insert(text: str, position: int, phrase: str) -> str:
+    before, after = text[:position], text[position:]
+    if position == 0:
+        return phrase + _gap(phrase, after) + after
+    return before + _gap(before, phrase) + phrase + (_gap(phrase, after) if after[:1].isalnum() else "") + after
+
+
+def _gap(left: str, right: str) -> str:
+    return "" if not right or right[0].isspace() or _UNSPACED.match(left[-1]) else " "
+
+
+def _disjoint(spans: list[Span]) -> list[Span]:
+    """In text order, keeping the earlier listed of any two that overlap."""
+    kept: list[Span] = []
+    covered: set[int] = set()
+    for span in spans:
+        if covered.isdisjoint(range(*span)):
+            kept.append(span)
+            covered.update(range(*span))
+    return sorted(kept)

@@ -1,0 +1,62 @@
+"""Scores a prompt's labels on examples."""
+
+import bisect
+from collections.abc import Sequence
+
+from optikit.core.budget import Spend
+from optikit.core.errors import InputError
+from optikit.core.storage import Json, digest
+from optikit.models.base import LanguageModel
+from optikit.prompts.prompt import Prompt
+from optikit.tasks.task import Example
+
+
+class PromptEvaluator:
+    """An output is the labels' log-probabilities, before any offsets."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        self._model = model
+
+    @property
+    def identity(self) -> str:
+        return self._model.identity
+
+    def encode(self, candidate: Prompt) -> Json:
+        return candidate.to_json()
+
+    def candidate_key(self, candidate: Prompt) -> str:
+        return digest(candidate.opening, candidate.template.before_label, candidate.labels)
+
+    def example_key(self, example: Example) -> str:
+        return example.input
+
+    def price(self, candidate: Prompt, examples: Sequence[Example]) -> Spend:
+        return Spend(tokens=sum(self._model.count_tokens(self.texts(candidate, examples))))
+
+    def outputs(self, candidate: Prompt, examples: Sequence[Example]) -> list[Json]:
+        return self._model.label_logprobs(self.texts(candidate, examples), candidate.labels).tolist()
+
+    def texts(self, prompt: Prompt, examples: Sequence[Example]) -> list[str]:
+        """What the model reads. An overlong input loses its end, so that the instruction stays whole."""
+        room = self._model.room(prompt.labels)
+        texts = [prompt.render(example.input) for example in examples]
+        return [
+            text if tokens <= room else self._cut(prompt, example.input, room)
+            for text, tokens, example in zip(texts, self._model.count_tokens(texts), examples, strict=True)
+        ]
+
+    def count_cut(self, prompt: Prompt, examples: Sequence[Example]) -> int:
+        texts = self.texts(prompt, examples)
+        return sum(text != prompt.render(example.input) for text, example in zip(texts, examples, strict=True))
+
+    def _cut(self, prompt: Prompt, text: str, room: int) -> str:
+        def tokens(characters: int) -> int:
+            return self._model.count_tokens([prompt.render(text[:characters])])[0]
+
+        kept = bisect.bisect_right(range(len(text)), room, key=tokens) - 1
+        if kept < 1:
+            raise InputError(
+                f"The prompt leaves no room for an input in the {room:,} tokens of {self._model.name}. "
+                "Shorten the instruction, or show fewer examples."
+            )
+        return prompt.render(text[:kept])

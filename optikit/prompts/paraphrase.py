@@ -1,0 +1,71 @@
+"""Paraphrases of a phrase, from a seq2seq paraphrase model or a chat model."""
+
+from functools import lru_cache
+
+from optikit.core.errors import InputError
+from optikit.core.storage import digest
+from optikit.models.checkpoint import Checkpoint
+
+DEFAULT_PARAPHRASER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+BEAMS = 10
+
+REQUEST = 'Say this fragment in other words, and add nothing: "{}"'
+# Without a fragment among them, a small model finishes the sentence instead.
+WORKED_EXAMPLES = (
+    ("Read the following passage", "Look at the text below"),
+    ("For each of these", "For every one of them"),
+    ("if the answer is correct", "when the response is right"),
+)
+
+
+class Paraphraser:
+    """A helper whose reply is the model's ten best beams. The model loads at the first call."""
+
+    samples = False
+    max_calls = None
+
+    def __init__(self, name: str = DEFAULT_PARAPHRASER, prefix: str | None = None, device: str = "auto") -> None:
+        self._checkpoint = _shared_checkpoint(name, device)
+        self._prefix = prefix
+
+    @property
+    def identity(self) -> str:
+        return f"{self._checkpoint.identity} {digest(self._prefix, REQUEST, WORKED_EXAMPLES, BEAMS)}"
+
+    def reply(self, request: str, seed: int) -> list[str]:
+        from optikit.models.generation import beams
+
+        # A reply twice as long as the phrase is no paraphrase, and beams that reach the limit are dropped.
+        limit = 2 * len(self._checkpoint.tokenizer.encode(request, add_special_tokens=False)) + 6
+        replies = beams(self._checkpoint, self._model_input(request), BEAMS, limit)
+        return [text for text in (_tidy(reply, request) for reply in replies) if text]
+
+    def _model_input(self, phrase: str) -> str:
+        config, tokenizer = self._checkpoint.config, self._checkpoint.tokenizer
+        if config.is_encoder_decoder:
+            # T5 paraphrasers, Parrot among them, are trained behind this prefix. PEGASUS and BART have none.
+            usual = "paraphrase: " if "t5" in config.model_type else ""
+            return (usual if self._prefix is None else f"{self._prefix} ".lstrip()) + phrase
+        if not tokenizer.chat_template:
+            raise InputError(
+                f"{self._checkpoint.name!r} has no chat template, so it cannot paraphrase. "
+                "Set paraphraser to a chat model or a seq2seq paraphrase model."
+            )
+        turns = [text for asked, answer in WORKED_EXAMPLES for text in (REQUEST.format(asked), f'"{answer}"')]
+        turns.append(REQUEST.format(phrase))
+        chat = [{"role": "assistant" if i % 2 else "user", "content": text} for i, text in enumerate(turns)]
+        return tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True, enable_thinking=False)
+
+
+@lru_cache(maxsize=1)
+def _shared_checkpoint(name: str, device: str) -> Checkpoint:
+    """The runs of a study load the model once."""
+    return Checkpoint(name, device)
+
+
+def _tidy(reply: str, phrase: str) -> str:
+    """One line with no wrapping quotes, and with the phrase's own ending in place of a final period."""
+    text = reply.strip().partition("\n")[0].strip().removesuffix(".")
+    if text.startswith('"') and text.endswith('"'):
+        text = text[1:-1].strip().removesuffix(".")
+    return text + "." if phrase.endswith(".") and text[-1:].isalnum() else text

@@ -1,0 +1,89 @@
+"""The paper's search over which examples a prompt shows."""
+
+import bisect
+import math
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from optikit.core.budget import Budget, StopReason
+from optikit.core.errors import Refused
+from optikit.core.run import Run
+from optikit.prompts.method import PromptMethod, require_queries, require_room, require_shots
+from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt
+from optikit.tasks.task import Example
+
+# Draws in a row that may be too long before the search gives up.
+ATTEMPTS = 1000
+
+
+class ExampleSearch(PromptMethod):
+    """Draws sets of examples from the score set, scores each on the rest, and keeps the best."""
+
+    mode: Literal["examples", "instruction+examples"] = "examples"
+    """Whether the instruction stands above the examples."""
+    shots: PositiveInt | None = None
+    """How many examples the prompt shows. Unless told, as many as fit in `max_tokens`."""
+    max_tokens: PositiveInt = 1024
+    """What the examples and an input may fill, if the model's context is no smaller."""
+
+    def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
+        """The start shows no examples, so that the gain is over the prompt that the user had."""
+        if self.mode == "examples":
+            return problem
+        return replace(problem, start=replace(problem.start, instruction=self.starting_instruction(problem)))
+
+    def check(self, problem: PromptProblem, budget: Budget) -> None:
+        require_shots(problem, self.shots or 1)
+        if self.shots:
+            require_queries(budget, len(problem.examples) - self.shots, "scoring one set of examples")
+            require_room(problem, self._showing(problem, _typical(problem, self.shots)))
+        elif shots := self._as_many_as_fit(problem):
+            require_queries(budget, len(problem.examples) - shots, "scoring one set of examples")
+        else:
+            raise Refused("Not one example fits beside an input. Raise max_tokens, or set shots=1.")
+
+    def search(self, run: Run) -> StopReason:
+        problem: PromptProblem = run.problem
+        shots = self.shots or self._as_many_as_fit(problem)
+        best, too_long = -math.inf, 0
+        while too_long < ATTEMPTS:
+            order = [problem.examples[i] for i in run.rng.permutation(len(problem.examples))]
+            prompt = self._showing(problem, order[:shots])
+            if not (problem.fits(prompt) if self.shots else self._within_limit(problem, prompt)):
+                too_long += 1
+                continue
+            too_long = 0
+            rest = [example for example in problem.examples if example not in prompt.examples]
+            score = problem.score(prompt, rest, run.evaluate([prompt], rest)[0])
+            if score > best:
+                best = score
+                run.recommend(prompt, score)
+        if best == -math.inf:
+            raise Refused(f"No draw of {shots} examples fits the model's context. Lower shots.")
+        return StopReason.EXHAUSTED
+
+    def _showing(self, problem: PromptProblem, examples: list[Example]) -> Prompt:
+        instruction = "" if self.mode == "examples" else problem.start.instruction
+        return replace(problem.start, instruction=instruction, examples=tuple(examples))
+
+    def _as_many_as_fit(self, problem: PromptProblem) -> int:
+        """For examples of typical length, so that about half of all draws fit."""
+        counts = range(1, len(problem.examples) // 2 + 1)
+        return bisect.bisect_left(
+            counts, True, key=lambda k: not self._within_limit(problem, self._showing(problem, _typical(problem, k)))
+        )
+
+    def _within_limit(self, problem: PromptProblem, prompt: Prompt) -> bool:
+        """With room left for nine inputs in ten. The longest tenth must not set the size for all."""
+        inputs = sorted((example.input for example in problem.examples), key=len)
+        [tokens] = problem.count_tokens(prompt, [inputs[len(inputs) * 9 // 10]])
+        return tokens <= min(self.max_tokens, problem.room) and problem.fits(prompt)
+
+
+def _typical(problem: PromptProblem, count: int) -> list[Example]:
+    """Examples spread evenly from short to long, which together are as long as a typical draw."""
+    ordered = sorted(problem.examples, key=lambda example: len(example.input))
+    return [ordered[int((i + 0.5) * len(ordered) / count)] for i in range(count)]

@@ -1,0 +1,85 @@
+"""GrIPS (Prasad et al. 2023): phrase edits, a local-search rule and the paper's score."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, Self
+
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
+
+from optikit.core.budget import Budget, StopReason
+from optikit.core.errors import Refused
+from optikit.core.method import Several
+from optikit.core.run import Run
+from optikit.prompts.edit_space import ALL_EDITS, EditKind, EditSpace
+from optikit.prompts.method import PromptMethod, require_queries
+from optikit.prompts.metrics import PAPER_ALPHA
+from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER, Paraphraser
+from optikit.prompts.phrases import Level, Parser, load_splitter
+from optikit.prompts.problem import PromptProblem
+
+from .rules import LocalSearch
+
+
+class Grips(LocalSearch, PromptMethod):
+    """Improves the instruction by deleting, swapping, paraphrasing and adding phrases."""
+
+    alpha: NonNegativeFloat = PAPER_ALPHA
+    """Weight of the predictions' entropy in the score."""
+    edits: Several[EditKind] = ALL_EDITS
+    """The kinds of edit to draw from."""
+    edits_per_candidate: PositiveInt = 1
+    """Edits that make one candidate (the paper's l)."""
+    add_from: Literal["deleted", "initial"] = "deleted"
+    """Whether `add` draws a phrase that was deleted, or any of the starting instruction's."""
+    level: Level = "phrase"
+    """The size of the pieces that are edited."""
+    parser: Parser = "rules"
+    """What finds the phrases. `spacy` and `benepar` need a model installed."""
+    parser_model: str | None = None
+    """The name or folder of the parser's model."""
+    whole_prompt: bool = False
+    """Edit the template's words as well as the instruction."""
+    paraphraser: str = DEFAULT_PARAPHRASER
+    """A chat model or a seq2seq paraphrase model, by name or folder."""
+    paraphraser_prefix: str | None = None
+    """What a seq2seq paraphraser expects before its text: `paraphrase:` for T5, unless told."""
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        if set(self.edits) == {"add"} and self.add_from == "deleted":
+            raise ValueError("add alone has no deleted phrase to add. Use edits=del+add, or add_from=initial")
+        if self.parser != "rules" and self.level != "phrase":
+            raise ValueError(f"a parser finds phrases, and level={self.level} needs none. Drop one of them")
+        if self.parser_model and self.parser == "rules":
+            raise ValueError("parser_model needs parser=spacy or parser=benepar")
+        return self
+
+    def check(self, problem: PromptProblem, budget: Budget) -> None:
+        require_queries(budget, 2 * len(problem.examples), "scoring the start and one candidate")
+        if not (problem.start.instruction or self.whole_prompt):
+            raise Refused("mode=examples leaves no instruction to edit. Add whole_prompt=true, or change mode.")
+        space = self._space(problem, lambda _: ())
+        if not space.possible_edits(space.start):
+            raise Refused(
+                f"The instruction has {len(space.phrases(space.start))} phrase(s), too few for "
+                f"edits={'+'.join(self.edits)}. Write a longer one, add par, or try level=word."
+            )
+
+    def search(self, run: Run) -> StopReason:
+        problem: PromptProblem = run.problem
+        paraphraser = Paraphraser(self.paraphraser, self.paraphraser_prefix, problem.device)
+        space = self._space(problem, lambda phrase: run.ask(paraphraser, phrase))
+        return self.climb(
+            run, space, lambda prompt, outputs: problem.score(prompt, problem.examples, outputs, self.alpha)
+        )
+
+    def _space(self, problem: PromptProblem, paraphrases: Callable[[str], Sequence[str]]) -> EditSpace:
+        return EditSpace(
+            problem.start,
+            split=load_splitter(self.level, self.parser, self.parser_model),
+            paraphrases=paraphrases,
+            allows=problem.fits,
+            kinds=self.edits,
+            edits_per_neighbour=self.edits_per_candidate,
+            add_from=self.add_from,
+            whole_prompt=self.whole_prompt,
+        )

@@ -1,0 +1,106 @@
+"""Local search by the greedy, beam and annealing rules. They know nothing of text."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
+
+from numpy.random import Generator
+from pydantic import PositiveFloat, PositiveInt, model_validator
+
+from optikit.core.budget import StopReason
+from optikit.core.method import Method
+from optikit.core.run import Run
+from optikit.core.space import Space
+
+Objective = Callable[[Any, list[Any]], float]
+"""From a candidate and its outputs on the score set to a number, higher for better."""
+
+
+class Scored(NamedTuple):
+    point: Any
+    candidate: Any
+    score: float
+
+
+class LocalSearch(Method):
+    candidates: PositiveInt = 5
+    """Made from each base in an iteration (the paper's m)."""
+    iterations: PositiveInt = 10
+    """The most in one search (n)."""
+    patience: PositiveInt = 2
+    """Iterations in a row with no gain that end a search (P)."""
+    beam: PositiveInt = 1
+    """Bases kept from one iteration to the next (B). 1 is greedy."""
+    anneal: bool = False
+    """Sometimes go on from a worse candidate. The best one seen is still returned."""
+    temperature: PositiveFloat = 10.0
+    """Where annealing starts (T_max)."""
+    cooling: PositiveFloat = 5.0
+    """Iterations over which the temperature falls by a factor of e (D)."""
+    restart: bool = False
+    """Spend what is left of the budget on fresh searches from the start."""
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.anneal and self.beam > 1:
+            raise ValueError("annealing follows one base. Drop beam or anneal")
+        if not self.anneal and self.model_fields_set & {"temperature", "cooling"}:
+            raise ValueError("temperature and cooling belong to annealing. Add anneal=true")
+        return self
+
+    def climb(self, run: Run, space: Space, objective: Objective) -> StopReason:
+        best = -math.inf
+
+        def score(point: Any) -> Scored:
+            """Recommends as it goes, since the budget can end in the middle of an iteration."""
+            nonlocal best
+            candidate = space.decode(point)
+            value = objective(candidate, run.evaluate([candidate])[0])
+            if value > best:
+                best = value
+                run.recommend(candidate, value, space.steps(point))
+            return Scored(point, candidate, value)
+
+        while True:
+            reason, moved = self._search_once(space, score, run.rng)
+            if not (self.restart and moved):
+                return reason
+
+    def _search_once(
+        self, space: Space, score: Callable[[Any], Scored], rng: Generator
+    ) -> tuple[StopReason, bool]:
+        """Why the search ended, and whether it had found any candidate by then."""
+        bases, stale = [score(space.start)], 0
+        for iteration in range(self.iterations):
+            candidates = [score(point) for base in bases for point in self._neighbours(space, base, rng)]
+            if not candidates:
+                return StopReason.EXHAUSTED, iteration > 0
+            top = max(candidates, key=lambda scored: scored.score)
+            change = top.score - bases[0].score
+            stale = 0 if change > 0 else stale + 1
+            if stale == self.patience:
+                return StopReason.PATIENCE, True
+            if self.anneal and change <= 0 and rng.random() < self.acceptance(change, iteration):
+                bases = [top]
+            else:
+                bases = self._best(bases + candidates)
+        return StopReason.ITERATIONS, True
+
+    def acceptance(self, change: float, iteration: int) -> float:
+        """The chance that annealing takes a candidate that is no better than its base."""
+        temperature = self.temperature * math.exp(-iteration / self.cooling)
+        return math.exp(change / temperature) if temperature else 0.0
+
+    def _neighbours(self, space: Space, base: Scored, rng: Generator) -> Iterator[Any]:
+        for _ in range(self.candidates):
+            if (point := space.neighbour(base.point, rng)) is None:
+                return
+            yield point
+
+    def _best(self, pool: list[Scored]) -> list[Scored]:
+        """Distinct candidates. The sort is stable, so a base keeps its place on a tie."""
+        kept: list[Scored] = []
+        for scored in sorted(pool, key=lambda scored: -scored.score):
+            if len(kept) < self.beam and all(scored.candidate != other.candidate for other in kept):
+                kept.append(scored)
+        return kept
