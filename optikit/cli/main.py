@@ -1,0 +1,36 @@
+"""Exit 2 for a user's mistake, 1 for a failed run, and 130 for Ctrl-C."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from optikit.cli.arguments import parser
+from optikit.core.errors import InputError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = parser().parse_args(argv)
+        if arguments.command is None:
+            parser().print_help()
+            return 0
+        from optikit.cli import commands
+
+        return commands.run(arguments)
+    except InputError as error:
+        return _fail(error, 2)
+    except BrokenPipeError:
+        # Python flushes standard output at exit, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        return _fail(f"{error}. Put that right, and the same command resumes.", 1)
+    except KeyboardInterrupt:
+        return 130
+
+
+def _fail(message: object, status: int) -> int:
+    from optikit.report.text import plain
+
+    print(plain(f"optikit: {' '.join(str(message).splitlines())}"), file=sys.stderr)
+    return status

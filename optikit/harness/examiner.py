@@ -1,0 +1,44 @@
+"""Measures prompts for the report. This costs no queries, and no method sees any of it."""
+
+from collections.abc import Sequence
+
+from optikit.core.cache import Cache
+from optikit.core.run import request_key
+from optikit.core.storage import Json
+from optikit.prompts.evaluator import PromptEvaluator
+from optikit.prompts.metrics import accuracy, balanced_accuracy
+from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt
+from optikit.tasks.task import Example
+
+
+class Examiner:
+    def __init__(self, evaluator: PromptEvaluator, cache: Cache, test: Sequence[Example]) -> None:
+        self._evaluator, self._cache, self._test = evaluator, cache, test
+        # Most runs of a task share their start, and with the cache off it is still tested once.
+        self._known: dict[str | None, list[Json]] = {}
+
+    def measure(self, problem: PromptProblem, best: Prompt) -> dict[str, Json]:
+        """The fields of a `Result` that say how good its prompt and its start are."""
+        gold = [example.label for example in self._test]
+        unshown = [example for example in problem.examples if example not in best.examples]
+        after = problem.predict(best, self._outputs(best, self._test))
+        before = problem.predict(problem.start, self._outputs(problem.start, self._test))
+        return {
+            "score": problem.score(best, unshown, self._outputs(best, unshown)) if unshown else None,
+            "test_value": balanced_accuracy(gold, after),
+            "test_accuracy": accuracy(gold, after),
+            "test_balanced_accuracy": balanced_accuracy(gold, after),
+            "start_test_accuracy": accuracy(gold, before),
+            "start_test_balanced_accuracy": balanced_accuracy(gold, before),
+            "test_predictions": tuple(after),
+            "cut_inputs": self._evaluator.count_cut(best, [*unshown, *self._test]),
+        }
+
+    def _outputs(self, prompt: Prompt, examples: Sequence[Example]) -> list[Json]:
+        evaluator = self._evaluator
+        example_keys = [evaluator.example_key(example) for example in examples]
+        key = request_key(evaluator, evaluator.candidate_key(prompt), example_keys)
+        if key not in self._known:
+            self._known[key], _ = self._cache.fetch(key, lambda: evaluator.outputs(prompt, examples))
+        return self._known[key]

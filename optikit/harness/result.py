@@ -1,0 +1,60 @@
+"""What one run found and what it spent."""
+
+from dataclasses import asdict, dataclass
+
+from optikit.core.budget import Budget, StopReason
+from optikit.core.storage import Json
+from optikit.prompts.prompt import Prompt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """Accuracies run from 0 to 100. A field that does not apply is `None`."""
+
+    task: str
+    model: str
+    method: str
+    """The SPEC as it was typed."""
+    seed: int
+    caps: Budget
+    stop_reason: StopReason
+    message: str | None = None
+    """More about the stop, such as why the method refused."""
+
+    queries: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    money: float = 0.0
+    helper_calls: int = 0
+    planned_by_budget: bool = False
+
+    start: Prompt | None = None
+    prompt: Prompt | None = None
+    steps: tuple[Json, ...] = ()
+    """The accepted edits that led from `start` to `prompt`."""
+
+    metric: str = "balanced_accuracy"
+    score: float | None = None
+    """The metric on the score set, less the examples that the prompt shows."""
+    test_value: float | None = None
+    test_accuracy: float | None = None
+    test_balanced_accuracy: float | None = None
+    start_test_accuracy: float | None = None
+    start_test_balanced_accuracy: float | None = None
+    test_predictions: tuple[str, ...] = ()
+    cut_inputs: int = 0
+    """Score and test inputs that were cut to fit the model's context."""
+
+    folder: str | None = None
+    """Where the run's journal, result and `prompt.txt` lie."""
+
+    @property
+    def budget(self) -> int:
+        return self.caps.queries
+
+    @property
+    def instruction(self) -> str | None:
+        return (self.prompt.instruction or None) if self.prompt else None
+
+    def to_json(self) -> dict[str, Json]:
+        return {**asdict(self), "budget": self.budget, "instruction": self.instruction}

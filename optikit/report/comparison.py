@@ -1,0 +1,58 @@
+"""Methods by tasks, as means over seeds."""
+
+import re
+from collections.abc import Sequence
+from statistics import fmean
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from optikit.harness.result import Result
+from optikit.report.text import plain
+
+
+def show_comparison(console: Console, results: Sequence[Result]) -> None:
+    tasks = list(dict.fromkeys(result.task for result in results))
+    seeds = len({result.seed for result in results})
+    first = results[0]
+    console.print(
+        plain(f"Test balanced accuracy, mean of {seeds} seed{'s' * (seeds > 1)}", "bold"),
+        plain(f"{first.model}, at most {first.budget:,} queries a run"),
+        sep="\n",
+    )
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("Method", overflow="fold")
+    for name in [*_short_names(tasks), *["Mean"] * (len(tasks) > 1), "Queries"]:
+        table.add_column(plain(name), justify="right", overflow="fold")
+    for method in dict.fromkeys(result.method for result in results):
+        runs = [result for result in results if result.method == method]
+        means = [_mean([run for run in runs if run.task == task]) for task in tasks]
+        if len(tasks) > 1:
+            means.append(_mean(runs) if all(run.test_value is not None for run in runs) else "-")
+        made = [run.queries for run in runs if run.prompt]
+        table.add_row(plain(method), *means, f"{fmean(made):,.0f}" if made else "-")
+    console.print(table)
+    for note in dict.fromkeys(filter(None, map(_note, results))):
+        console.print(plain(note))
+
+
+def _mean(runs: list[Result]) -> str:
+    """A mean over fewer seeds or tasks than its neighbours' would look comparable, so there is none."""
+    values = [run.test_value for run in runs if run.test_value is not None]
+    if len(values) < len(runs):
+        return next(str(run.stop_reason) for run in runs if run.test_value is None)
+    return f"{fmean(values):.1f}"
+
+
+def _note(run: Result) -> str | None:
+    if run.test_value is None:
+        return f"{run.method} on {run.task}: {run.stop_reason}. {run.message}"
+    if run.cut_inputs:
+        return f"{run.method} on {run.task}, seed {run.seed}: {run.cut_inputs} inputs were cut to fit the context."
+    return None
+
+
+def _short_names(tasks: list[str]) -> list[str]:
+    short = [re.sub(r"^task(\d+)_.*", r"\1", task) for task in tasks]
+    return short if len(set(short)) == len(tasks) else tasks

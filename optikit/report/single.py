@@ -1,0 +1,75 @@
+"""The report on one run."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console, RenderableType
+
+from optikit.core.budget import StopReason
+from optikit.core.storage import Json
+from optikit.harness.result import Result
+from optikit.harness.store import PROMPT
+from optikit.prompts.prompt import Prompt
+from optikit.report.text import duration, facts, heading, plain, word_diff
+
+STOPS = {
+    StopReason.BUDGET: "The same command with a larger budget carries on.",
+    StopReason.PATIENCE: "The last iterations found nothing better.",
+    StopReason.ITERATIONS: "The search made all its iterations.",
+    StopReason.EXHAUSTED: "There was nothing new to try.",
+    StopReason.FAILED: "The same command resumes the run.",
+}
+
+
+def show_run(console: Console, result: Result) -> None:
+    console.print(plain(f"{result.method} on {result.task} ({result.model}, seed {result.seed})", "bold"))
+    if result.start and result.prompt:
+        show_prompt(console, result.prompt, result.steps, result.start)
+    console.print()
+    console.print(facts(_figures(result)))
+    if result.folder:
+        console.print(plain(f"\nThe prompt is in {Path(result.folder) / PROMPT}"), soft_wrap=True)
+
+
+def show_prompt(console: Console, prompt: Prompt, steps: tuple[Json, ...], start: Prompt | None = None) -> None:
+    if start and start.instruction and start.instruction != prompt.instruction:
+        console.print(heading("Changes"), word_diff(start.instruction, prompt.instruction), sep="\n")
+    if steps:
+        console.print(heading("Accepted edits"))
+        console.print(facts((f"{n}. {step['edit']}", _edit(step)) for n, step in enumerate(steps, 1)))
+    # Unwrapped, so that a copy from the terminal has no line breaks of ours.
+    console.print(heading("Prompt (unchanged)" if prompt == start else "Prompt"))
+    console.print(plain(prompt.render()), soft_wrap=True)
+    if prompt.offsets:
+        console.print(heading("Offsets to add to the labels' log-probabilities (the text cannot carry them)"))
+        console.print(facts((label, f"{x:+.3f}") for label, x in zip(prompt.labels, prompt.offsets, strict=True)))
+
+
+def _edit(step: Json) -> str:
+    other = f" {'<->' if step['edit'] == 'swap' else '->'} {step['with']!r}" if "with" in step else ""
+    return f"{step['phrase']!r}{other}"
+
+
+def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
+    if result.test_predictions:
+        searched = result.prompt != result.start or result.queries > 0
+        for name, before, after in (
+            ("Test accuracy", result.start_test_accuracy, result.test_accuracy),
+            ("  balanced", result.start_test_balanced_accuracy, result.test_balanced_accuracy),
+        ):
+            assert before is not None and after is not None
+            figure = plain(f"{before:.1f} -> {after:.1f} " if searched else f"{after:.1f}")
+            if searched:
+                figure += plain(f"({after - before:+.1f})", "green" if after > before else "yellow")
+            yield name, figure
+        yield "Test set", f"{len(result.test_predictions)} examples that no search can see"
+    if result.score is not None:
+        yield "Score set", f"{result.score:.1f} balanced accuracy"
+    if result.cut_inputs:
+        yield "Cut inputs", f"{result.cut_inputs} lost their end to fit the model's context"
+    yield (
+        "Spent",
+        f"{result.queries:,} of {result.budget:,} queries, {result.tokens:,} tokens, "
+        f"{result.helper_calls} helper calls, {duration(result.seconds)}",
+    )
+    yield "Stopped", " ".join(filter(None, [f"{result.stop_reason}.", result.message, STOPS.get(result.stop_reason)]))

@@ -1,0 +1,52 @@
+"""Users' text in a terminal."""
+
+import re
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+# Control characters, and those that reverse the direction of what follows.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Shown as it is: never as markup, and never as an escape sequence."""
+    return Text(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(text)), style)
+
+
+def heading(text: str) -> Text:
+    return plain(f"\n{text}", "bold")
+
+
+def facts(rows: Iterable[tuple[str, RenderableType]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", overflow="fold")
+    table.add_column(overflow="fold")
+    for name, value in rows:
+        table.add_row(plain(name), plain(value) if isinstance(value, str) else value)
+    return table
+
+
+def word_diff(before: str, after: str) -> Text:
+    """Marked as git marks it, so that it reads without colour too."""
+    old, new = (re.findall(r"\w+(?:['’-]\w+)*|\s+|.", text) for text in (before, after))
+    diff = Text()
+    for tag, i, j, k, m in SequenceMatcher(str.isspace, old, new, autojunk=False).get_opcodes():
+        if tag == "equal":
+            diff += plain("".join(old[i:j]))
+        if tag in ("delete", "replace"):
+            diff += plain(f"[-{''.join(old[i:j])}-]", "red")
+        if tag in ("insert", "replace"):
+            diff += plain(f"{{+{''.join(new[k:m])}+}}", "green")
+    return diff
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
