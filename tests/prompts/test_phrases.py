@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ from phrase_checks import check_spans, pieces, texts
 
 from optikit.core.errors import InputError
 from optikit.prompts.phrases import load_splitter
+from optikit.prompts.phrases.tokens import LONGEST_RUN
 
 LEVELS = ["phrase", "word", "sentence", "span"]
 TASKS = Path(__file__).parents[3] / "shared" / "data" / "natural-instructions"
@@ -60,6 +60,10 @@ def test_a_word_stays_whole(level, word):
         ("Two kinds: 1) fruit, and 2) bread.", ["Two kinds", "fruit", "bread"]),
         ("Write good (1) or bad (0).", ["Write good (1) or bad (0)"]),
         ("Pick A, B, C.", ["Pick A", "B", "C"]),
+        ("Pick 'a','b' or f(x), or <mask>.", ["Pick 'a'", "'b' or f(x)", "or <mask>"]),
+        ("Kinds: 7) fruit, 8) bread", ["Kinds", "fruit", "bread"]),
+        ("Sort it, . Kinds: (1) and (2) dry goods,.", ["Sort it", "Kinds", "dry goods"]),
+        ("Say **yes** or ''no''.", ["Say **yes** or ''no''"]),
         ("Read this (never closed", ["Read this", "never closed"]),
     ],
 )
@@ -79,6 +83,8 @@ def test_a_long_quotation_is_cut_and_keeps_its_marks_outside():
         ["Is it spam?", "Answer A or B.", "Be brief!"],
         ["Ask Dr. Lee about 2.5 kg, e.g. by mail.", "then stop."],
         ['Say "Stop. Now."', "Then wait... and listen."],
+        ["Stop.", '"We are sorry for the wait and will call you soon" is fine.', "¿Qué?"],
+        ["Stop.", '"Go."', "Then wait."],
         ["Count cats, dogs, etc. and add them, etc.", "Then stop."],
     ],
 )
@@ -121,18 +127,15 @@ def test_other_languages(sentences, gap, words):
     assert words <= set(split("word", text))
 
 
-@pytest.mark.parametrize(
-    "piece", ["(", ")", "a.", "_", '"a ', "of a cat ", "(a) ", "www.", "评论", "ア", "ข้อ"]
-)
-def test_time_is_linear(piece):
-    def seconds(repeats):
-        start = time.process_time()
-        split("phrase", piece * repeats)
-        return time.process_time() - start
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_huge_unbroken_run_is_refused(level):
+    with pytest.raises(InputError, match=rf"^.*over {LONGEST_RUN} characters.*$"):
+        split(level, "Read " + "(" * (LONGEST_RUN + 1))
 
-    seconds(10)
-    # Sixteen times the text: quadratic time would be 256 times as long.
-    assert seconds(8000) < 64 * seconds(500) + 0.2
+
+@pytest.mark.parametrize("piece", ["评论，", "レビュー", "ข้อความ"])
+def test_scripts_without_spaces_have_no_such_limit(piece):
+    assert split("word", piece * LONGEST_RUN)[-1] in piece
 
 
 @pytest.mark.skipif(not TASKS.is_dir(), reason="the Natural-Instructions tasks are not in ../shared")

@@ -5,8 +5,7 @@ from itertools import groupby
 
 from .sentences import Sentence, sentences
 from .spans import Span, near_equal
-from .tokens import Token, lines
-from .units import Unit
+from .units import Unit, lines, pair_marks
 
 Run = Sequence[Unit]
 Cutter = Callable[[Sentence], Iterable[Run]]
@@ -16,7 +15,8 @@ _WORDS_IN_SPAN = 6
 
 
 def split_words(text: str) -> list[Span]:
-    return [Span(token.start, token.end) for line in lines(text) for token in line if token.kind == "word"]
+    tokens = (token for line in lines(text) for unit in line for token in unit.tokens)
+    return [Span(token.start, token.end) for token in tokens if token.is_word]
 
 
 def split_sentences(text: str) -> list[Span]:
@@ -27,20 +27,18 @@ def split_spans(text: str) -> list[Span]:
     spans = []
     for sentence in sentences(text):
         tokens = [token for unit in sentence for token in unit.tokens]
-        words = [index for index, token in enumerate(tokens) if token.kind == "word"]
+        words = [index for index, token in enumerate(tokens) if token.is_word]
         parts = min(max(len(words) // _WORDS_IN_SPAN, 2), 4, len(words))
-        spans += [_with_marks(tokens, run[0], run[-1]) for run in near_equal(words, parts)]
+        pairs = pair_marks(tokens)
+        for run in near_equal(words, parts):
+            first, last = run[0], run[-1]
+            # Take in the marks beside the run that pair with a mark inside it.
+            while first <= pairs.get(first - 1, -1) <= last:
+                first -= 1
+            while any(pairs.get(index) == last + 1 for index in range(first, last)):
+                last += 1
+            spans.append(Span(tokens[first].start, tokens[last].end))
     return spans
-
-
-def _with_marks(tokens: list[Token], first: int, last: int) -> Span:
-    """The span of these tokens, and of the marks beside them that pair with a mark among them."""
-    pairs = {token.pair for token in tokens[first:last] if token.pair}
-    while first > 0 and tokens[first - 1].pair in pairs:
-        first -= 1
-    while last + 1 < len(tokens) and tokens[last + 1].pair in pairs:
-        last += 1
-    return Span(tokens[first].start, tokens[last].end)
 
 
 def split_phrases(text: str, cut: Cutter) -> list[Span]:

@@ -12,7 +12,7 @@ from .spans import near_equal
 
 _WINDOW = 100  # tokens parsed at once, since a chart parser's time is cubic in them
 _CLITIC = regex.compile(r"(?i)(?<=\p{L})(?=(?:n['’]t|['’](?:s|re|ll|ve|d|m))$)")
-_PUNCTUATION = regex.compile(r"[\p{P}`]")
+_VISIBLE = regex.compile(r"[\p{P}`0-9A-Za-z]")  # punctuation, and the ordinal of a list marker
 
 
 class Leaf(NamedTuple):
@@ -40,7 +40,7 @@ def _leaves(sentence: Sentence) -> list[Leaf]:
     pieces = []
     for token in (token for unit in sentence for token in unit.tokens):
         # Subword tokenizers drop control characters, and benepar fails on a word that has vanished.
-        if token.kind != "mark" or _PUNCTUATION.match(token.text):
+        if token.is_word or _VISIBLE.match(token.text):
             start = token.start
             for text in _CLITIC.split(token.text):
                 pieces.append((start, text))
