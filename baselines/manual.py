@@ -36,7 +36,11 @@ class Manual(PromptMethod):
 
     def fingerprint(self) -> Json:
         """An edited file makes another run."""
-        files = [file for path in self.files or () for file in (sorted(path.glob("*.txt")) if path.is_dir() else [path])]
+        files = [
+            file
+            for path in self.files or ()
+            for file in (sorted(path.glob("*.txt")) if path.is_dir() else [path])
+        ]
         return {**super().fingerprint(), "files": [read_text(file) for file in files]}
 
     def check(self, problem: PromptProblem, budget: Budget) -> None:

@@ -73,7 +73,9 @@ class ExampleSearch(PromptMethod):
         """For examples of typical length, so that about half of all draws fit."""
         counts = range(1, len(problem.examples) // 2 + 1)
         return bisect.bisect_left(
-            counts, True, key=lambda k: not self._within_limit(problem, self._showing(problem, _typical(problem, k)))
+            counts,
+            True,
+            key=lambda k: not self._within_limit(problem, self._showing(problem, _typical(problem, k))),
         )
 
     def _within_limit(self, problem: PromptProblem, prompt: Prompt) -> bool:

@@ -56,7 +56,9 @@ class Grips(LocalSearch, PromptMethod):
     def check(self, problem: PromptProblem, budget: Budget) -> None:
         require_queries(budget, 2 * len(problem.examples), "scoring the start and one candidate")
         if not (problem.start.instruction or self.whole_prompt):
-            raise Refused("mode=examples leaves no instruction to edit. Add whole_prompt=true, or change mode.")
+            raise Refused(
+                "mode=examples leaves no instruction to edit. Add whole_prompt=true, or change mode."
+            )
         space = self._space(problem, lambda _: ())
         if not space.possible_edits(space.start):
             raise Refused(

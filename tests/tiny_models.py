@@ -34,7 +34,9 @@ ARCHITECTURES = {
     "mistral": dict(LLAMA, sliding_window=5),
     "gemma2": dict(LLAMA, head_dim=8, sliding_window=5, final_logit_softcapping=2.0),
     "mamba": dict(hidden_size=32, num_hidden_layers=2, state_size=4, initializer_range=0.3),
-    "t5": dict(d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=4, decoder_start_token_id=0, n_positions=256),
+    "t5": dict(
+        d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=4, decoder_start_token_id=0, n_positions=256
+    ),
     "bart": BART,
     "pegasus": BART,
 }
@@ -53,7 +55,9 @@ def tokenizer(wrapping="$A"):
         show_progress=False,
     )
     core.train_from_iterator([TEXT], trainer)
-    core.post_processor = processors.TemplateProcessing(single=wrapping, special_tokens=[("</s>", 1), ("<s>", 2)])
+    core.post_processor = processors.TemplateProcessing(
+        single=wrapping, special_tokens=[("</s>", 1), ("<s>", 2)]
+    )
     return transformers.PreTrainedTokenizerFast(
         tokenizer_object=core, pad_token="<pad>", eos_token="</s>", bos_token="<s>"
     )

@@ -18,7 +18,9 @@ class Parser(argparse.ArgumentParser):
 class Once(argparse.Action):
     """argparse would silently keep the last."""
 
-    def __call__(self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: object, _: object = None) -> None:
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: object, _: object = None
+    ) -> None:
         if getattr(namespace, self.dest) is not None:
             parser.error(f"give {self.option_strings[0]} once here; `optikit compare` takes several methods")
         setattr(namespace, self.dest, values)
@@ -39,7 +41,10 @@ def parser() -> Parser:
     compare = command("compare", "run methods on tasks, and print the table", task, model, runs)
     compare.add_argument("tasks", nargs="*", metavar="TASK", help=f"{TASK_HELP}, or a suite such as quick8")
     compare.add_argument(
-        "--method", action="append", metavar="SPEC", help=f"{SPEC_HELP} (repeatable; default: no-search, grips)"
+        "--method",
+        action="append",
+        metavar="SPEC",
+        help=f"{SPEC_HELP} (repeatable; default: no-search, grips)",
     )
     evaluate = command("evaluate", "measure one prompt, with no search", task, model, runs)
     probe = command("probe", "see whether a search is worth it", task, model)
@@ -47,7 +52,9 @@ def parser() -> Parser:
     probe.add_argument("--paraphraser", metavar="NAME", help="as the option of grips")
     inspect = command("inspect", "show what was read from a task", task)
     for sub in optimize, evaluate, probe, inspect:
-        sub.add_argument("task", nargs="?", metavar="TASK", help=f"{TASK_HELP} (default: the bundled example)")
+        sub.add_argument(
+            "task", nargs="?", metavar="TASK", help=f"{TASK_HELP} (default: the bundled example)"
+        )
     command("methods", "list every method and its options")
     return top
 
@@ -64,7 +71,9 @@ def _task_flags() -> Parser:
     group.add_argument("--data-dir", metavar="DIR", help="where named tasks lie (default: download them)")
     group.add_argument("--score-size", type=int, metavar="N", help="examples to search on (default: 100)")
     group.add_argument("--test-size", type=int, metavar="N", help="examples to test on (default: 300)")
-    group.add_argument("--sampling", choices=("balanced", "paper"), help="of the two sets (default: balanced)")
+    group.add_argument(
+        "--sampling", choices=("balanced", "paper"), help="of the two sets (default: balanced)"
+    )
     return flags
 
 
@@ -73,7 +82,9 @@ def _model_flags() -> Parser:
     group = flags.add_argument_group("the model")
     group.add_argument("--model", metavar="NAME", help="a name or a folder (default: google/flan-t5-small)")
     group.add_argument("--device", help="cpu, cuda, cuda:1, mps (default: a GPU if there is one)")
-    group.add_argument("--dtype", help="float32, bfloat16, float16 (default: float32 on a CPU, else as stored)")
+    group.add_argument(
+        "--dtype", help="float32, bfloat16, float16 (default: float32 on a CPU, else as stored)"
+    )
     group.add_argument("--no-cache", action="store_true", help="neither read nor write the shared cache")
     return flags
 
@@ -83,7 +94,9 @@ def _run_flags() -> Parser:
     group = flags.add_argument_group("the runs")
     group.add_argument("--budget", type=int, metavar="N", help="queries for each run (default: 5100)")
     group.add_argument("--max-tokens", type=int, metavar="N", help="for each run")
-    group.add_argument("--max-seconds", type=float, metavar="S", help="for each run, checked between requests")
+    group.add_argument(
+        "--max-seconds", type=float, metavar="S", help="for each run, checked between requests"
+    )
     group.add_argument("--max-helper-calls", type=int, metavar="N", help="paraphraser calls for each run")
     group.add_argument("--seeds", type=int, default=1, metavar="N", help="run seeds 0 to N-1 (default: 1)")
     group.add_argument(

@@ -98,7 +98,9 @@ def _run_study(arguments: Namespace, sources: Any, methods: Any) -> list[Result]
     )
     settings = Settings(budget=budget, cache=not arguments.no_cache, **_given(arguments, *SETTINGS))
     with LiveLine().shown() as line:
-        study = Study([_task(arguments, source) for source in sources], methods, range(arguments.seeds), settings)
+        study = Study(
+            [_task(arguments, source) for source in sources], methods, range(arguments.seeds), settings
+        )
         out = arguments.out or RUNS / study.name
         try:
             results = study.run(out, line, alone=arguments.command != "compare")

@@ -29,8 +29,8 @@ class LiveLine(logging.Handler):
         improved = previous is None or previous[1].incumbent != progress.incumbent
         if improved and progress.recommended and progress.incumbent.score is not None:
             edits = [f"{step['edit']} {step['phrase']!r}" for step in progress.incumbent.steps[-1:]]
-            line = f"  {progress.spent.queries:>6,} queries  score {progress.incumbent.score:.1f}  {''.join(edits)}"
-            self.console.print(plain(line.rstrip()), soft_wrap=True)
+            line = f"  {progress.spent.queries:>6,} queries  score {progress.incumbent.score:.1f}"
+            self.console.print(plain("  ".join([line, *edits])), soft_wrap=True)
 
     def emit(self, record: logging.LogRecord) -> None:
         style = "yellow" if record.levelno >= logging.WARNING else ""
@@ -60,5 +60,7 @@ def _status(progress: Progress) -> str:
         parts.append(f"best score {progress.incumbent.score:.1f}")
     if spent.queries:
         left = spent.seconds / spent.queries * (budget.queries - spent.queries)
-        parts.append(f"up to {duration(max(0, min(left, (budget.seconds or math.inf) - spent.seconds)))} left")
+        parts.append(
+            f"up to {duration(max(0, min(left, (budget.seconds or math.inf) - spent.seconds)))} left"
+        )
     return " · ".join(parts)

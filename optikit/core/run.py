@@ -215,4 +215,6 @@ class Run:
 
     def _report(self) -> None:
         if self._watch is not None:
-            self._watch(Progress(self.spent, self._budget, self.incumbent, self._recommended, bool(self._stop)))
+            self._watch(
+                Progress(self.spent, self._budget, self.incumbent, self._recommended, bool(self._stop))
+            )

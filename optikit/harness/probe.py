@@ -80,7 +80,9 @@ def probe(
     try:
         [outputs] = run.evaluate([start])
         first, began = run.spent, time.perf_counter()
-        edited = [space.decode(point) for _ in range(CANDIDATES) if (point := space.neighbour(space.start, run.rng))]
+        edited = [
+            space.decode(point) for _ in range(CANDIDATES) if (point := space.neighbour(space.start, run.rng))
+        ]
         editing_seconds = time.perf_counter() - began
         scores = [problem.score(p, examples, run.evaluate([p])[0], PAPER_ALPHA) for p in edited]
     except Stop as stop:

@@ -52,7 +52,9 @@ class Settings:
         if not 0 <= seed < 2**32:
             raise InputError(f"A seed runs from 0 to {2**32 - 1}, so {seed} is none. Give one in that range.")
         start = Prompt(task.instruction or "", task.labels)
-        return PromptProblem(start, split.score_set(seed), task.name, task.labels, self.language_model, self.device)
+        return PromptProblem(
+            start, split.score_set(seed), task.name, task.labels, self.language_model, self.device
+        )
 
     def fingerprint(self) -> dict[str, Json]:
         """What must be the same for two runs to stand in one table."""

@@ -37,9 +37,13 @@ class Store:
             self.folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout as error:
-            raise InputError(f"Another command is using {self.folder}. Wait, or choose another --out.") from error
+            raise InputError(
+                f"Another command is using {self.folder}. Wait, or choose another --out."
+            ) from error
         except OSError as error:
-            raise InputError(f"{self.folder} cannot hold results ({error.strerror}). Change --out.") from error
+            raise InputError(
+                f"{self.folder} cannot hold results ({error.strerror}). Change --out."
+            ) from error
         try:
             self._join(alone)
             yield

@@ -53,7 +53,9 @@ class Study:
     def name(self) -> str:
         """The same for the same study, whatever its budget and seeds."""
         first, *others = self._task_contents
-        content = digest(self._settings.fingerprint(), self._task_contents, sorted(self._method_folders.values()))
+        content = digest(
+            self._settings.fingerprint(), self._task_contents, sorted(self._method_folders.values())
+        )
         return f"{'comparison' if others else folder_name(first)}-{content[:8]}"
 
     def run(self, out: Path | None, monitor: Monitor | None = None, alone: bool = False) -> list[Result]:

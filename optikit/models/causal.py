@@ -1,7 +1,8 @@
 """Scoring with decoder-only models."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import torch
@@ -38,7 +39,7 @@ class PrefixScorer(Scorer):
             self.forward([(0, 0)], input_ids=self.pad([stems[0][:shared]]), cache=prefix, use_cache=True)
         rests = [stem[shared:] for stem in stems]
         for batch in batches([len(rest) for rest in rests], self.batch_tokens, shared):
-            cache = _rebuilt(prefix, lambda states, rows=len(batch): states.expand(rows, -1, -1, -1))
+            cache = _rebuilt(prefix, methodcaller("expand", len(batch), -1, -1, -1))
             sequences = [rests[i] for i in batch]
             logprobs, _ = self.forward(
                 last_positions(sequences), input_ids=self.pad(sequences), cache=cache, use_cache=True
@@ -78,7 +79,7 @@ class PlainScorer(Scorer):
         return self.forward(reads, input_ids=self.pad(sequences))[0]
 
 
-def _rebuilt(cache: DynamicCache, change: Any) -> DynamicCache:
+def _rebuilt(cache: Any, change: Callable[[Tensor], Tensor]) -> DynamicCache:
     """A new cache, since a forward pass grows the one that it is given."""
     fresh = DynamicCache()
     for index, layer in enumerate(cache.layers):

@@ -78,7 +78,9 @@ class Checkpoint:
     def network(self) -> Any:
         from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-        kind = AutoModelForSeq2SeqLM if self.config.is_encoder_decoder else AutoModelForCausalLM
+        from optikit.models.kernels import use_fast_kernels
+
+        kind: Any = AutoModelForSeq2SeqLM if self.config.is_encoder_decoder else AutoModelForCausalLM
         device = self.device
         with self._loading():
             network, report = kind.from_pretrained(
@@ -87,13 +89,15 @@ class Checkpoint:
             # Sinusoidal positions are computed, so checkpoints such as PEGASUS's leave them out.
             if missing := sorted(key for key in report["missing_keys"] if "embed_positions" not in key):
                 raise ValueError(f"it has no weights for {missing[0]}")
-            return _fuse_activations(network).to(device).eval()
+            return use_fast_kernels(network).to(device).eval()
 
     @cached_property
     def context(self) -> int:
         """The most tokens that the model was built to read."""
         config = self.config.get_text_config()
-        stated = (getattr(config, key, None) for key in ("max_position_embeddings", "n_positions", "max_seq_len"))
+        stated = (
+            getattr(config, key, None) for key in ("max_position_embeddings", "n_positions", "max_seq_len")
+        )
         return next(filter(None, stated), self.tokenizer.model_max_length)
 
     @contextmanager
@@ -114,17 +118,6 @@ class Checkpoint:
             logging.set_verbosity(verbosity)
             if bars:
                 logging.enable_progress_bar()
-
-
-def _fuse_activations(network: Any) -> Any:
-    """GPT-2 and T5 spell out tanh GELU in eight tensor operations. torch has it in one."""
-    from torch import nn
-    from transformers.activations import NewGELUActivation
-
-    for name, module in list(network.named_modules()):
-        if type(module) is NewGELUActivation:
-            network.set_submodule(name, nn.GELU(approximate="tanh"))
-    return network
 
 
 def _first_line(error: Exception) -> str:

@@ -51,7 +51,9 @@ class LocalModel:
             return np.zeros((0, len(labels)))
         longest, room = max(self.count_tokens(prompts)), self.room(labels)
         if longest > room:
-            raise InputError(f"A prompt has {longest:,} tokens, and {self.name} has room for {room:,}. Cut it.")
+            raise InputError(
+                f"A prompt has {longest:,} tokens, and {self.name} has room for {room:,}. Cut it."
+            )
         logprobs = self._scorer.label_logprobs(self._tokens.questions(prompts, labels)).numpy()
         if not np.isfinite(logprobs).all():
             raise InputError(f"{self.name} gave scores that are not numbers. Try --dtype float32.")
@@ -70,7 +72,9 @@ class LocalModel:
         return Seq2SeqScorer(network) if network.config.is_encoder_decoder else causal_scorer(network)
 
 
-def load_model(name: str | PathLike[str] = DEFAULT_MODEL, device: str = "auto", dtype: str = "auto") -> LocalModel:
+def load_model(
+    name: str | PathLike[str] = DEFAULT_MODEL, device: str = "auto", dtype: str = "auto"
+) -> LocalModel:
     """Load a causal or encoder-decoder model by name or folder, onto a GPU if there is one."""
     model = LocalModel(Checkpoint(str(name), device, dtype))
     model.prepare()

@@ -62,7 +62,9 @@ class Tokens:
         """Text that spells a special token stays text."""
         if not texts:
             return []
-        encoded = self._tokenizer(list(texts), add_special_tokens=False, split_special_tokens=True, verbose=False)
+        encoded = self._tokenizer(
+            list(texts), add_special_tokens=False, split_special_tokens=True, verbose=False
+        )
         # SentencePiece vocabularies hold the special tokens too, and find them even so.
         return [
             tuple(ids) if self._spelled.keys().isdisjoint(ids) else self._spell_out(ids)

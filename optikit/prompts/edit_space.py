@@ -103,7 +103,9 @@ class EditSpace:
             step["with"] = other = _draw(self.paraphrases(phrase) or [phrase], rng)
             texts = [edits.replace(text, spans, {phrase: other}) for text, spans in parts]
         else:
-            places = [(i, at) for i, (text, spans) in enumerate(parts) if text for at in edits.boundaries(spans)]
+            places = [
+                (i, at) for i, (text, spans) in enumerate(parts) if text for at in edits.boundaries(spans)
+            ]
             part, position = _draw(places, rng)
             texts = list(point.texts)
             texts[part] = edits.insert(texts[part], position, phrase)
@@ -112,4 +114,4 @@ class EditSpace:
 
 
 def _draw(items: Sequence[Item], rng: Generator) -> Item:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]

@@ -48,7 +48,9 @@ def insert(text: str, position: int, phrase: str) -> str:
     before, after = text[:position], text[position:]
     if position == 0:
         return phrase + _gap(phrase, after) + after
-    return before + _gap(before, phrase) + phrase + (_gap(phrase, after) if after[:1].isalnum() else "") + after
+    return (
+        before + _gap(before, phrase) + phrase + (_gap(phrase, after) if after[:1].isalnum() else "") + after
+    )
 
 
 def _gap(left: str, right: str) -> str:

@@ -47,7 +47,9 @@ class PromptEvaluator:
 
     def count_cut(self, prompt: Prompt, examples: Sequence[Example]) -> int:
         texts = self.texts(prompt, examples)
-        return sum(text != prompt.render(example.input) for text, example in zip(texts, examples, strict=True))
+        return sum(
+            text != prompt.render(example.input) for text, example in zip(texts, examples, strict=True)
+        )
 
     def _cut(self, prompt: Prompt, text: str, room: int) -> str:
         def tokens(characters: int) -> int:

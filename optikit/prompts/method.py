@@ -29,14 +29,20 @@ class PromptMethod(Method):
     @model_validator(mode="after")
     def _mode_agrees(self) -> Self:
         if self.mode == "instruction" and self.shots:
-            raise ValueError("mode=instruction shows no examples. Drop shots, or use mode=instruction+examples")
+            raise ValueError(
+                "mode=instruction shows no examples. Drop shots, or use mode=instruction+examples"
+            )
         if self.mode == "examples" and self.start == "agnostic":
-            raise ValueError("mode=examples shows no instruction. Drop start, or use mode=instruction+examples")
+            raise ValueError(
+                "mode=examples shows no instruction. Drop start, or use mode=instruction+examples"
+            )
         return self
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
         """Examples that are shown leave the score set, since the prompt holds their answers."""
-        shots = self.shots if self.shots is not None else 0 if self.mode in (None, "instruction") else PAPER_SHOTS
+        shots = (
+            self.shots if self.shots is not None else 0 if self.mode in (None, "instruction") else PAPER_SHOTS
+        )
         require_shots(problem, shots)
         drawn = balanced(shuffled(problem.examples, f"shots {seed}"), shots)
         shown = tuple(shuffled(drawn, f"order {seed}"))

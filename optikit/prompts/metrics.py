@@ -23,7 +23,7 @@ def balanced_accuracy(gold: Sequence[str], predicted: Sequence[str]) -> float:
 
 
 def standard_error(gold: Sequence[str], predicted: Sequence[str]) -> float:
-    """Of balanced accuracy. A hit and a miss are added to each label, or a recall of 100 would look certain."""
+    """Of balanced accuracy. Each label gets an extra hit and miss, or a recall of 100 would look sure."""
     counts, variance = Counter(gold), 0.0
     for label, recall in recalls(gold, predicted).items():
         share = (recall / 100 * counts[label] + 1) / (counts[label] + 2)

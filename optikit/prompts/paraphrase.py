@@ -24,7 +24,9 @@ class Paraphraser:
     samples = False
     max_calls = None
 
-    def __init__(self, name: str = DEFAULT_PARAPHRASER, prefix: str | None = None, device: str = "auto") -> None:
+    def __init__(
+        self, name: str = DEFAULT_PARAPHRASER, prefix: str | None = None, device: str = "auto"
+    ) -> None:
         self._checkpoint = _shared_checkpoint(name, device)
         self._prefix = prefix
 
@@ -54,7 +56,9 @@ class Paraphraser:
         turns = [text for asked, answer in WORKED_EXAMPLES for text in (REQUEST.format(asked), f'"{answer}"')]
         turns.append(REQUEST.format(phrase))
         chat = [{"role": "assistant" if i % 2 else "user", "content": text} for i, text in enumerate(turns)]
-        return tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True, enable_thinking=False)
+        return tokenizer.apply_chat_template(
+            chat, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
 
 
 @lru_cache(maxsize=1)

@@ -49,7 +49,7 @@ def _note(run: Result) -> str | None:
     if run.test_value is None:
         return f"{run.method} on {run.task}: {run.stop_reason}. {run.message}"
     if run.cut_inputs:
-        return f"{run.method} on {run.task}, seed {run.seed}: {run.cut_inputs} inputs were cut to fit the context."
+        return f"{run.method} on {run.task}, seed {run.seed}: {run.cut_inputs} inputs were cut to fit."
     return None
 
 

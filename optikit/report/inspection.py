@@ -32,10 +32,16 @@ def inspection(task: Task, split: Split) -> dict[str, Json]:
 
 
 def show_inspection(console: Console, found: dict[str, Json]) -> None:
-    console.print(plain(f"{found['task']}: {found['rows']:,} rows, {found['distinct_rows']:,} distinct", "bold"))
+    console.print(
+        plain(f"{found['task']}: {found['rows']:,} rows, {found['distinct_rows']:,} distinct", "bold")
+    )
     table = Table(box=box.SIMPLE, pad_edge=False, show_footer=True)
     table.add_column("Label", "All", overflow="fold")
-    columns = {"Rows": found["labels"], "Score set (seed 0)": found["score_set"], "Test set": found["test_set"]}
+    columns = {
+        "Rows": found["labels"],
+        "Score set (seed 0)": found["score_set"],
+        "Test set": found["test_set"],
+    }
     for name, counts in columns.items():
         table.add_column(name, f"{sum(counts.values()):,}", justify="right")
     for label in found["labels"]:

@@ -31,7 +31,9 @@ def show_run(console: Console, result: Result) -> None:
         console.print(plain(f"\nThe prompt is in {Path(result.folder) / PROMPT}"), soft_wrap=True)
 
 
-def show_prompt(console: Console, prompt: Prompt, steps: tuple[Json, ...], start: Prompt | None = None) -> None:
+def show_prompt(
+    console: Console, prompt: Prompt, steps: tuple[Json, ...], start: Prompt | None = None
+) -> None:
     if start and start.instruction and start.instruction != prompt.instruction:
         console.print(heading("Changes"), word_diff(start.instruction, prompt.instruction), sep="\n")
     if steps:
@@ -42,7 +44,9 @@ def show_prompt(console: Console, prompt: Prompt, steps: tuple[Json, ...], start
     console.print(plain(prompt.render()), soft_wrap=True)
     if prompt.offsets:
         console.print(heading("Offsets to add to the labels' log-probabilities (the text cannot carry them)"))
-        console.print(facts((label, f"{x:+.3f}") for label, x in zip(prompt.labels, prompt.offsets, strict=True)))
+        console.print(
+            facts((label, f"{x:+.3f}") for label, x in zip(prompt.labels, prompt.offsets, strict=True))
+        )
 
 
 def _edit(step: Json) -> str:
@@ -72,4 +76,7 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         f"{result.queries:,} of {result.budget:,} queries, {result.tokens:,} tokens, "
         f"{result.helper_calls} helper calls, {duration(result.seconds)}",
     )
-    yield "Stopped", " ".join(filter(None, [f"{result.stop_reason}.", result.message, STOPS.get(result.stop_reason)]))
+    yield (
+        "Stopped",
+        " ".join(filter(None, [f"{result.stop_reason}.", result.message, STOPS.get(result.stop_reason)])),
+    )

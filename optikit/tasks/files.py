@@ -12,7 +12,9 @@ MAX_BYTES = 1_000_000_000
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**9} GB. Give a sample of its rows.")
+            raise InputError(
+                f"{path} is over the limit of {MAX_BYTES // 10**9} GB. Give a sample of its rows."
+            )
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"

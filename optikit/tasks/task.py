@@ -34,9 +34,7 @@ class Task:
         return sum(self.label_counts.values())
 
     @classmethod
-    def from_rows(
-        cls, name: str, rows: Iterable[tuple[str, str]], instruction: str | None = None
-    ) -> "Task":
+    def from_rows(cls, name: str, rows: Iterable[tuple[str, str]], instruction: str | None = None) -> "Task":
         """Build a task from (input, label) pairs."""
         read = [Example(text.strip(), " ".join(label.split())) for text, label in rows]
         complete, respelled = _one_spelling([row for row in read if row.input and row.label])
@@ -79,7 +77,9 @@ def _distinct(rows: list[Example]) -> tuple[tuple[Example, ...], int]:
 def _check_labels(name: str, counts: dict[str, int], examples: tuple[Example, ...]) -> None:
     usable = {example.label for example in examples}
     if not usable:
-        raise InputError(f"{name} has no usable row. Each needs an input and a label, and one label an input.")
+        raise InputError(
+            f"{name} has no usable row. Each needs an input and a label, and one label an input."
+        )
     if len(usable) == 1:
         raise InputError(
             f"{name} has only one label, {usable.pop()[:60]!r}. "

@@ -15,7 +15,9 @@ from optikit.core.errors import InputError
 requests = st.tuples(
     st.just("evaluate"), st.lists(st.integers(0, 8), max_size=3), st.lists(st.integers(0, 6), max_size=8)
 )
-actions = requests | st.tuples(st.just("charge"), st.integers(1, 9)) | st.tuples(st.just("ask"), st.integers(0, 3))
+actions = (
+    requests | st.tuples(st.just("charge"), st.integers(1, 9)) | st.tuples(st.just("ask"), st.integers(0, 3))
+)
 budgets = st.builds(
     Budget,
     queries=st.integers(0, 60),

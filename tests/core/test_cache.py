@@ -23,7 +23,13 @@ def test_entries_are_whole_requests_by_content_and_identity(tmp_path):
         play(lambda run: run.evaluate([1], examples) and None, evaluator=evaluator, cache=Cache(tmp_path))
         return len(evaluator.pairs)
 
-    assert [calls([0, 1]), calls([0, 1]), calls([2, 3]), calls([0]), calls([0, 1], "other")] == [2, 0, 2, 1, 2]
+    assert [calls([0, 1]), calls([0, 1]), calls([2, 3]), calls([0]), calls([0, 1], "other")] == [
+        2,
+        0,
+        2,
+        1,
+        2,
+    ]
 
 
 def test_an_evaluator_with_no_identity_is_never_cached(tmp_path):

@@ -63,7 +63,9 @@ def test_a_model_that_would_score_noise_is_refused_in_one_line(tiny, tmp_path, d
     assert "\n" not in str(raised.value)
 
 
-@pytest.mark.parametrize(("options", "fix"), [({"device": "cuda:99"}, "--device cpu"), ({"dtype": "fp"}, "float32")])
+@pytest.mark.parametrize(
+    ("options", "fix"), [({"device": "cuda:99"}, "--device cpu"), ({"dtype": "fp"}, "float32")]
+)
 def test_a_bad_device_or_dtype_gives_the_fix(tiny, options, fix):
     with pytest.raises(optikit.InputError, match=fix):
         optikit.load_model(tiny("gpt2"), **options)

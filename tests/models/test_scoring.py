@@ -10,7 +10,9 @@ import optikit
 from optikit.models.batching import batches
 
 HEAD = "Definition: Read the message and say if it is urgent.\ninput: "
-PROMPTS = [HEAD + text + "\noutput:" for text in ("the parcel is late", "ok", "Où est mon colis ? Très tard…")]
+PROMPTS = [
+    HEAD + text + "\noutput:" for text in ("the parcel is late", "ok", "Où est mon colis ? Très tard…")
+]
 
 load = functools.cache(optikit.load_model)
 plain = functools.cache(PlainModel)
@@ -32,7 +34,11 @@ def test_real_models_match_one_plain_pass_a_label(name):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize(
     ("labels", "end_mark"),
-    [(["Yes", "No"], False), (["card_arrival", "card_linking zq", "sad"], False), (["not", "not urgent"], True)],
+    [
+        (["Yes", "No"], False),
+        (["card_arrival", "card_linking zq", "sad"], False),
+        (["not", "not urgent"], True),
+    ],
 )
 def test_every_family_matches_one_plain_pass_a_label(tiny, architecture, labels, end_mark):
     expected = plain(tiny(architecture)).label_logprobs(PROMPTS, labels, end_mark)
@@ -45,8 +51,15 @@ words = st.text("the parclisYN :\n", min_size=1, max_size=12)
 
 @pytest.mark.parametrize("architecture", ["gpt2", "bloom", "mistral", "t5"])
 @settings(max_examples=25)
-@given(words, st.lists(words, min_size=1, max_size=5), st.lists(st.text("theparcl", min_size=1, max_size=6), min_size=2, max_size=4), st.integers(1, 60))
-def test_tokens_that_span_joins_and_any_batch_size_change_nothing(tiny, architecture, head, inputs, stems, size):
+@given(
+    words,
+    st.lists(words, min_size=1, max_size=5),
+    st.lists(st.text("theparcl", min_size=1, max_size=6), min_size=2, max_size=4),
+    st.integers(1, 60),
+)
+def test_tokens_that_span_joins_and_any_batch_size_change_nothing(
+    tiny, architecture, head, inputs, stems, size
+):
     prompts = ["So" + head + text for text in inputs]
     labels = [stem + str(n) for n, stem in enumerate(stems)]
     model = load(tiny(architecture))
@@ -57,9 +70,9 @@ def test_tokens_that_span_joins_and_any_batch_size_change_nothing(tiny, architec
 
 
 def shapes(module, action):
-    """The (rows, positions) of each of the module's inputs while `action` runs."""
+    """The (rows, positions) of each of the module's outputs while `action` runs."""
     seen = []
-    with module.register_forward_pre_hook(lambda _, inputs: seen.append(tuple(inputs[0].shape[:2]))):
+    with module.register_forward_hook(lambda _, __, output: seen.append(tuple(output.shape[:2]))):
         action()
     return seen
 
@@ -74,7 +87,9 @@ def test_a_shared_prefix_is_read_once_and_logits_are_made_only_where_read(tiny):
 
 def test_an_encoder_reads_each_prompt_once(tiny):
     model, labels = load(tiny("t5")), ["one thing", "another", "a third"]
-    seen = shapes(model.checkpoint.network.encoder.final_layer_norm, lambda: model.label_logprobs(PROMPTS, labels))
+    seen = shapes(
+        model.checkpoint.network.encoder.final_layer_norm, lambda: model.label_logprobs(PROMPTS, labels)
+    )
     assert sum(rows for rows, _ in seen) == len(PROMPTS)
 
 

@@ -1,7 +1,7 @@
 """Words and marks: spaCy's tokens, glued where it cuts a word, and ICU's in scripts without spaces."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import regex
 import spacy
@@ -29,7 +29,7 @@ _MARKS = [
 ]
 _ABBREVIATIONS = "approx.|cf.|etc.|incl.|v.|bzw.|d. h.|usw.|z. B.|z.B.|напр.|т. д.|т.д.|т. е.|т.е."
 
-NLP = spacy.blank("en")
+NLP: Any = spacy.blank("en")
 NLP.tokenizer.prefix_search = compile_prefix_regex([*NLP.Defaults.prefixes, _MARKS[0]]).search
 NLP.tokenizer.infix_finditer = compile_infix_regex([*_MARKS, *NLP.Defaults.infixes]).finditer
 # Of spaCy's exceptions only abbreviations suit instructions: `8)` is no emoticon, and `b.` no initial.
