@@ -16,13 +16,19 @@ def read_text(path: Path) -> str:
                 f"{path} is over the limit of {MAX_BYTES // 10**9} GB. Give a sample of its rows."
             )
         text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8)."
+        ) from error
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
     if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8).")
-    return text
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, line {line}, holds a NUL character. Remove it, or save the file as UTF-8.")
+    if text.startswith("{\\rtf"):
+        raise InputError(f"{path} is rich text (RTF). Save it as plain text.")
+    return text.replace("\n\ufeff", "\n")  # Joined files keep each one's byte-order mark.
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
@@ -31,7 +37,13 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
         return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise InputError(f"{path}, line {line}, is not valid JSON ({error.msg}). Mend that line.") from error
+        found = text.split("\n")[error.lineno - 1].strip()
+        fix = "Mend that line."
+        if found in ("[", "{") or (error.msg == "Extra data" and found.startswith("{")):
+            fix = "Put one whole record on each line of a .jsonl file, with no commas or brackets between."
+        raise InputError(
+            f"{path}, line {line} ({found[:30]!r}), is not valid JSON ({error.msg}). {fix}"
+        ) from error
     except RecursionError as error:
         raise InputError(f"{path} nests JSON too deeply. Give flat records.") from error
 

@@ -43,7 +43,8 @@ def load_task(
     elif suffix in JSON_LINES + DELIMITED:
         columns = read_json_lines(path) if suffix in JSON_LINES else read_delimited(path, header)
         inputs = [input_column] if isinstance(input_column, str) else input_column
-        task = Task.from_rows(path.stem, labelled_rows(path, columns, inputs, label_column))
+        rows = labelled_rows(path, columns, inputs, label_column, header and suffix in DELIMITED)
+        task = Task.from_rows(path.stem, rows)
     else:
         raise InputError(f"{path} is not a kind of file that optikit reads. Save it as .csv, .tsv or .jsonl.")
     return replace(task, instruction=instruction.strip()) if instruction else task

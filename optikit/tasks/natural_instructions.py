@@ -12,7 +12,8 @@ EMPTY_FIELD = re.compile(r"\n?(Things to avoid|Emphasis & Caution): -[ \t]*$", r
 
 
 def read_natural_instructions(path: Path) -> Task:
-    content = parse_json(read_text(path), path)
+    text = read_text(path)
+    content = parse_json(text, path) if text.strip() else None
     if not isinstance(content, dict) or not isinstance(content.get("Instances"), list):
         raise InputError(
             f"{path} has no list of 'Instances', so it is no Natural-Instructions file. "

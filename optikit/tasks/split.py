@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from optikit.core.errors import InputError, choices
-from optikit.tasks.task import Example, Task
+from optikit.tasks.task import Example, Task, listed
 
 Sampling = Literal["balanced", "paper"]
 
@@ -83,6 +83,5 @@ def _shortfalls(task: Task, which: str, rows: tuple[Example, ...], size: int) ->
         notes.append(f"The {which} set has {len(rows)} examples, not {size}: the task has too few rows.")
     counts, share = Counter(row.label for row in rows), min(size, len(rows)) / len(task.labels)
     if scarce := [f"{label!r} ({counts[label]})" for label in task.labels if counts[label] < share / 2]:
-        listed = ", ".join(scarce[:5]) + (f" and {len(scarce) - 5} more labels" if scarce[5:] else "")
-        notes.append(f"The {which} set is short of {listed}.")
+        notes.append(f"The {which} set is short of {listed(scarce)}.")
     return notes

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from optikit.core.errors import InputError
 from optikit.core.storage import Json
-from optikit.tasks.files import parse_json, read_text
+from optikit.tasks.files import MAX_BYTES, parse_json, read_text
 
 Columns = dict[str, list[Json]]
 Row = tuple[int, list[str]]
@@ -32,6 +32,7 @@ def read_json_lines(path: Path) -> Columns:
 
 def read_delimited(path: Path, header: bool) -> Columns:
     text = read_text(path)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # A document can outgrow the default.
     rows = _rows(text, _delimiter(text, path), path)
     if not rows:
         return {}
@@ -54,14 +55,16 @@ def read_delimited(path: Path, header: bool) -> Columns:
 
 
 def _delimiter(text: str, path: Path) -> str:
-    """The one that cuts the most rows into the same number of cells. The file's suffix breaks a tie."""
+    """The one that cuts the most rows into the same number of cells, and the first on a tie."""
 
     def agreeing(delimiter: str) -> int:
-        reader = csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True)
+        quote = None if delimiter == "\t" else '"'  # A stray quote must not hide a TSV file's rows.
+        reader = csv.reader(io.StringIO(sample), delimiter=delimiter, quotechar=quote, skipinitialspace=True)
         widths = Counter(len(cells) for cells in itertools.islice(reader, SAMPLE_ROWS) if len(cells) > 1)
         return max(widths.values(), default=0)
 
-    return "\t" if path.suffix.lower() == ".tsv" else max(DELIMITERS, key=agreeing)
+    sample = text[:1_000_000]
+    return "\t" if path.suffix.lower() == ".tsv" and "\t" in sample else max(DELIMITERS, key=agreeing)
 
 
 def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
@@ -71,7 +74,7 @@ def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
         for cells in reader:
             if _filled(cells):
                 rows.append((reader.line_num, cells))
-        if delimiter != "\t" or not any("\n" in cell and "\t" in cell for _, cells in rows for cell in cells):
+        if delimiter != "\t" or not any(_swallows_rows(cells) for _, cells in rows):
             return rows
     except csv.Error as error:
         if delimiter != "\t":
@@ -82,6 +85,13 @@ def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
     # Many TSV files know no quoting. Read with it, a stray quote would swallow the rows after it.
     lines = enumerate((line.split("\t") for line in text.split("\n")), 1)
     return [(number, cells) for number, cells in lines if _filled(cells)]
+
+
+def _swallows_rows(cells: list[str]) -> bool:
+    """Whether a quoted cell of a TSV file runs over lines that each look like a row."""
+    if not any("\n" in cell and "\t" in cell for cell in cells):
+        return False
+    return all("\t" in line for line in "\t".join(cells).split("\n") if line.strip())
 
 
 def _filled(cells: list[str]) -> int:

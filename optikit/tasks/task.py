@@ -1,5 +1,7 @@
 """A labelled task, cleaned the same way whatever it was read from."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,6 +10,8 @@ from typing import NamedTuple
 from optikit.core.errors import InputError
 
 MAX_LABELS = 1000
+# Curly quotes and dashes, and the invisible characters that come with pasted text.
+TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--", "\u00ad\u200b\u2060\ufeff")
 
 
 class Example(NamedTuple):
@@ -36,33 +40,50 @@ class Task:
     @classmethod
     def from_rows(cls, name: str, rows: Iterable[tuple[str, str]], instruction: str | None = None) -> "Task":
         """Build a task from (input, label) pairs."""
-        read = [Example(text.strip(), " ".join(label.split())) for text, label in rows]
+        read = [Example(_composed(text).strip(), " ".join(_composed(label).split())) for text, label in rows]
         complete, respelled = _one_spelling([row for row in read if row.input and row.label])
         counts = dict(sorted(Counter(row.label for row in complete).items()))
         examples, conflicts = _distinct(complete)
         _check_labels(name, counts, examples)
         notes = {
             "Rows left out for lack of an input or a label": len(read) - len(complete),
-            "Rows whose label was respelled to match its commonest case": respelled,
+            "Rows whose label was respelled to match its commonest form": respelled,
             "Rows left out as repeats of an input": len(complete) - len(examples),
             "Inputs with conflicting labels (the commonest label is kept, and none on a tie)": conflicts,
         }
-        warnings = tuple(f"{note}: {count:,}." for note, count in notes.items() if count)
-        return cls(name, instruction, examples, counts, warnings)
+        warnings = [f"{note}: {count:,}." for note, count in notes.items() if count]
+        if lone := [repr(label[:40]) for label, count in counts.items() if count == 1]:
+            warnings.append(f"Labels on one row only, perhaps a typo, a header or a total: {listed(lone)}.")
+        return cls(name, instruction, examples, counts, tuple(warnings))
+
+
+def listed(labels: list[str]) -> str:
+    return ", ".join(labels[:5]) + (f" and {len(labels) - 5} more labels" if labels[5:] else "")
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _likeness(text: str) -> str:
+    """The same for texts that differ only in case, spacing or typography."""
+    return " ".join(unicodedata.normalize("NFKC", text).translate(TYPOGRAPHY).casefold().split())
 
 
 def _one_spelling(rows: list[Example]) -> tuple[list[Example], int]:
     counts = Counter(row.label for row in rows)
-    spelling = {label.casefold(): label for label in sorted(counts, key=lambda label: (counts[label], label))}
-    respelled = sum(count for label, count in counts.items() if label != spelling[label.casefold()])
-    return [Example(row.input, spelling[row.label.casefold()]) for row in rows], respelled
+    # `Yes.` is `yes`, and `1.0` is `1`.
+    keys = {label: re.sub(r"(?<=\w)[.。]$|^(-?\d+)\.0+$", r"\1", _likeness(label)) for label in counts}
+    spelling = {keys[label]: label for label in sorted(counts, key=lambda label: (counts[label], label))}
+    respelled = sum(count for label, count in counts.items() if label != spelling[keys[label]])
+    return [Example(row.input, spelling[keys[row.label]]) for row in rows], respelled
 
 
 def _distinct(rows: list[Example]) -> tuple[tuple[Example, ...], int]:
-    """Inputs that differ only in case or spacing count as one, or a test input could hide in a score set."""
+    """Inputs that are alike count as one, or a test input could hide in a score set."""
     groups: defaultdict[str, list[Example]] = defaultdict(list)
     for row in rows:
-        groups[" ".join(row.input.casefold().split())].append(row)
+        groups[_likeness(row.input)].append(row)
     examples, conflicts = [], 0
     for group in groups.values():
         if any(row.label != group[0].label for row in group):
