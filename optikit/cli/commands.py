@@ -2,19 +2,19 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from optikit.cli.live import LiveLine
 from optikit.core.budget import Budget, StopReason
 from optikit.core.storage import Json
-from optikit.harness.calls import DEFAULT_COMPARISON, DEFAULT_METHOD
+from optikit.harness.calls import DEFAULT_COMPARISON, DEFAULT_METHOD, TaskSource, plan
 from optikit.harness.probe import probe
 from optikit.harness.result import Result
 from optikit.harness.settings import Settings
-from optikit.harness.study import Study
-from optikit.harness.suites import expand_suites
 from optikit.report.comparison import show_comparison
 from optikit.report.inspection import inspection, show_inspection
 from optikit.report.methods import describe_methods, show_methods
@@ -45,19 +45,19 @@ def run(arguments: Namespace) -> int:
 
 
 def _optimize(arguments: Namespace) -> int:
-    method = "no-search" if arguments.command == "evaluate" else arguments.method or DEFAULT_METHOD
-    results = _run_study(arguments, [arguments.task], [method])
+    method = "no-search" if arguments.command == "evaluate" else arguments.method
+    task = _task(arguments, arguments.task)
+    results = _run_study(arguments, [task], [DEFAULT_METHOD if method is None else method])
     if arguments.format == "table":
         for number, result in enumerate(results):
             if number:
-                console().rule()
+                console().line(2)
             show_run(console(), result)
     return _finish(arguments, results)
 
 
 def _compare(arguments: Namespace) -> int:
-    tasks = expand_suites(arguments.tasks) if arguments.tasks else [None]
-    results = _run_study(arguments, tasks, arguments.method or DEFAULT_COMPARISON)
+    results = _run_study(arguments, arguments.tasks or [None], arguments.method or DEFAULT_COMPARISON)
     if arguments.format == "table":
         show_comparison(console(), results)
     return _finish(arguments, results)
@@ -89,18 +89,16 @@ def _methods(arguments: Namespace) -> None:
         show_methods(console(), describe_methods())
 
 
-def _run_study(arguments: Namespace, sources: Any, methods: Any) -> list[Result]:
+def _run_study(arguments: Namespace, tasks: Sequence[TaskSource], methods: Sequence[str]) -> list[Result]:
     budget = Budget(
         queries=Budget.queries if arguments.budget is None else arguments.budget,
         tokens=arguments.max_tokens,
         seconds=arguments.max_seconds,
         helper_calls=arguments.max_helper_calls,
     )
-    settings = Settings(budget=budget, cache=not arguments.no_cache, **_given(arguments, *SETTINGS))
+    settings = {"budget": budget, "cache": not arguments.no_cache, **_given(arguments, *SETTINGS)}
     with LiveLine().shown() as line:
-        study = Study(
-            [_task(arguments, source) for source in sources], methods, range(arguments.seeds), settings
-        )
+        study = plan(tasks, methods, arguments.seeds, partial(_task, arguments), **settings)
         out = arguments.out or RUNS / study.name
         try:
             results = study.run(out, line, alone=arguments.command != "compare")

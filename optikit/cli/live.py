@@ -9,6 +9,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from optikit.core.run import Progress
+from optikit.report.single import describe_step
 from optikit.report.text import console, duration, plain
 
 
@@ -28,7 +29,7 @@ class LiveLine(logging.Handler):
         self._spinner.update(text=plain(_status(progress)))
         improved = previous is None or previous[1].incumbent != progress.incumbent
         if improved and progress.recommended and progress.incumbent.score is not None:
-            edits = [f"{step['edit']} {step['phrase']!r}" for step in progress.incumbent.steps[-1:]]
+            edits = [describe_step(step) for step in progress.incumbent.steps[-1:]]
             line = f"  {progress.spent.queries:>6,} queries  score {progress.incumbent.score:.1f}"
             self.console.print(plain("  ".join([line, *edits])), soft_wrap=True)
 
@@ -39,6 +40,7 @@ class LiveLine(logging.Handler):
     @contextmanager
     def shown(self) -> Iterator["LiveLine"]:
         log = logging.getLogger("optikit")
+        level = log.level
         log.addHandler(self)
         log.setLevel(logging.INFO)
         live = Live(self._spinner, console=self.console, transient=True, redirect_stdout=False)
@@ -49,6 +51,7 @@ class LiveLine(logging.Handler):
         finally:
             live.stop()
             log.removeHandler(self)
+            log.setLevel(level)
 
 
 def _status(progress: Progress) -> str:

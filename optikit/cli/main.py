@@ -1,5 +1,6 @@
 """Exit 2 for a user's mistake, 1 for a failed run, and 130 for Ctrl-C."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,9 @@ from optikit.core.errors import InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe in a legacy encoding must not cost a finished run its report.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = parser().parse_args(argv)
         if arguments.command is None:

@@ -1,6 +1,7 @@
 """The calls that Python users make. `settings` are the fields of `Settings`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ def optimize(
 
     The same call with the same `out` resumes. With no task, the bundled example runs.
     """
-    study = Study([as_task(task)], [method], [seed], Settings(**settings))
+    study = plan(as_task(task), method, [seed], **settings)
     return study.run(None if out is None else Path(out), monitor, alone=True)[0]
 
 
@@ -44,7 +45,7 @@ def evaluate(task: TaskSource = None, **options: Any) -> Result:
 
 def compare(
     tasks: TaskSource | Sequence[TaskSource] = None,
-    methods: str | Sequence[str | Method] = DEFAULT_COMPARISON,
+    methods: str | Method | Sequence[str | Method] = DEFAULT_COMPARISON,
     *,
     seeds: int | Sequence[int] = 1,
     out: str | PathLike[str] | None = None,
@@ -55,15 +56,29 @@ def compare(
 
     With the same `out`, only the runs that are new or unfinished are made.
     """
+    return plan(tasks, methods, seeds, **settings).run(None if out is None else Path(out), monitor)
+
+
+def plan(
+    tasks: TaskSource | Sequence[TaskSource],
+    methods: str | Method | Sequence[str | Method],
+    seeds: int | Sequence[int],
+    read: Callable[[str | None], Task] = load_task,
+    **settings: Any,
+) -> Study:
+    """The study behind every call and command, not yet run. `read` loads each task that is named."""
     listed = tasks if isinstance(tasks, Sequence) and not isinstance(tasks, str) else [tasks]
-    sources = [one for task in listed for one in (expand_suites([task]) if isinstance(task, str) else [task])]
-    study = Study(
-        [as_task(source) for source in sources],
-        [methods] if isinstance(methods, str) else methods,
+    sources: list[Any] = []
+    # Names are expanded together, so that a task in two suites runs once.
+    for named, group in groupby(listed, lambda task: isinstance(task, str | PathLike)):
+        some = list(group)
+        sources += expand_suites(list(map(str, some))) if named else some
+    return Study(
+        [source if isinstance(source, Task) else read(source) for source in sources],
+        [methods] if isinstance(methods, str | Method) else methods,
         range(seeds) if isinstance(seeds, int) else seeds,
         Settings(**settings),
     )
-    return study.run(None if out is None else Path(out), monitor)
 
 
 def as_task(source: TaskSource) -> Task:

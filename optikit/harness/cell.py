@@ -1,13 +1,14 @@
 """One run of a study: a task, a method and a seed."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 from optikit.core.budget import StopReason
 from optikit.core.driver import run_method
-from optikit.core.errors import Refused
+from optikit.core.errors import InputError, Refused
 from optikit.core.method import Method
 from optikit.core.run import Progress
 from optikit.harness.examiner import Examiner
@@ -20,11 +21,13 @@ from optikit.prompts.problem import PromptProblem
 from optikit.tasks.split import Split
 from optikit.tasks.task import Task
 
+log = logging.getLogger(__name__)
+
 Monitor = Callable[[str, Progress], None]
 """Called with the run's title after each request."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cell:
     settings: Settings
     task: Task
@@ -37,14 +40,8 @@ class Cell:
     def problem(self) -> PromptProblem:
         return self.method.pose(self.settings.problem(self.task, self.split, self.seed), self.seed)
 
-    def refusal(self) -> Result | None:
-        """Checked before the weights load. Only the last step needs even the tokenizer."""
-        try:
-            self.method.check(self.problem, self.settings.caps)
-            require_room(self.problem, self.problem.start)
-        except Refused as why:
-            return self._result(stop_reason=StopReason.REFUSED, message=str(why))
-        return None
+    def refused(self, why: object) -> Result:
+        return self._result(stop_reason=StopReason.REFUSED, message=str(why))
 
     def run(self, examiner: Examiner, folder: Path | None, monitor: Monitor | None) -> Result:
         settings = self.settings
@@ -60,10 +57,10 @@ class Cell:
                 watch=monitor and partial(monitor, f"{self.spec} · {self.task.name} · seed {self.seed}"),
             )
         except Refused as why:
-            return self._result(stop_reason=StopReason.REFUSED, message=str(why))
-        # The model may be what failed, and half a search is no result of the method.
-        failed = outcome.reason == StopReason.FAILED
-        return self._result(
+            return self.refused(why)
+        if outcome.reason == StopReason.BUDGET and not outcome.spent.queries:
+            return self.refused(f"The budget is too small for one step. {outcome.message} Raise that cap.")
+        untested = self._result(
             stop_reason=outcome.reason,
             message=outcome.message,
             planned_by_budget=outcome.planned_by_budget,
@@ -72,10 +69,37 @@ class Cell:
             steps=outcome.best.steps,
             folder=folder and str(folder),
             **asdict(outcome.spent),
-            **({} if failed else examiner.measure(self.problem, outcome.best.candidate)),
         )
+        if outcome.reason == StopReason.FAILED:
+            return untested  # The model may be what failed, and half a search is no result of the method.
+        try:
+            return replace(untested, **examiner.measure(self.problem, outcome.best.candidate))
+        except InputError:
+            raise
+        except Exception as error:
+            log.debug("The test failed.", exc_info=True)
+            message = f"While testing, {type(error).__name__}: {error}"
+            return replace(untested, stop_reason=StopReason.FAILED, message=message)
 
     @property
     def _result(self) -> Callable[..., Result]:
         model, caps = self.settings.language_model.name, self.settings.caps
         return partial(Result, task=self.task.name, model=model, method=self.spec, seed=self.seed, caps=caps)
+
+
+def refusals(cells: Sequence[Cell]) -> dict[Cell, Result]:
+    """Needs no weights. Each check covers all cells before the next, and the tokenizer's comes last."""
+    checks: list[Callable[[Cell], object]] = [
+        lambda cell: cell.problem,
+        lambda cell: cell.method.check(cell.problem, cell.settings.caps),
+        lambda cell: require_room(cell.problem, cell.problem.start),
+    ]
+    refused: dict[Cell, Result] = {}
+    for check in checks:
+        for cell in cells:
+            try:
+                if cell not in refused:
+                    check(cell)
+            except Refused as why:
+                refused[cell] = cell.refused(why)
+    return refused

@@ -16,7 +16,7 @@ class Examiner:
     def __init__(self, evaluator: PromptEvaluator, cache: Cache, test: Sequence[Example]) -> None:
         self._evaluator, self._cache, self._test = evaluator, cache, test
         # Most runs of a task share their start, and with the cache off it is still tested once.
-        self._known: dict[str | None, list[Json]] = {}
+        self._known: dict[tuple[str, ...], list[Json]] = {}
 
     def measure(self, problem: PromptProblem, best: Prompt) -> dict[str, Json]:
         """The fields of a `Result` that say how good its prompt and its start are."""
@@ -38,7 +38,9 @@ class Examiner:
     def _outputs(self, prompt: Prompt, examples: Sequence[Example]) -> list[Json]:
         evaluator = self._evaluator
         example_keys = [evaluator.example_key(example) for example in examples]
-        key = request_key(evaluator, evaluator.candidate_key(prompt), example_keys)
-        if key not in self._known:
-            self._known[key], _ = self._cache.fetch(key, lambda: evaluator.outputs(prompt, examples))
-        return self._known[key]
+        prompt_key = evaluator.candidate_key(prompt)
+        request = (prompt_key, *example_keys)
+        if request not in self._known:
+            key = request_key(evaluator, prompt_key, example_keys)
+            self._known[request], _ = self._cache.fetch(key, lambda: evaluator.outputs(prompt, examples))
+        return self._known[request]

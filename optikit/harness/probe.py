@@ -1,5 +1,6 @@
 """Whether a search is worth it, from one GrIPS iteration."""
 
+import logging
 import math
 import time
 from collections import Counter
@@ -22,6 +23,8 @@ from optikit.prompts.method import require_instruction, require_queries, require
 from optikit.prompts.metrics import PAPER_ALPHA, standard_error
 from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER, Paraphraser
 from optikit.prompts.phrases import load_splitter
+
+log = logging.getLogger(__name__)
 
 # The paper's m and n.
 CANDIDATES, ITERATIONS = 5, 10
@@ -64,19 +67,26 @@ def probe(
 ) -> Probe:
     """Score the start and five edits of it. A budget under 600 queries uses less of the score set."""
     shared, task = Settings(**{"budget": PROBE_QUERIES, **settings}), as_task(task)
-    whole = shared.problem(task, shared.split(task), seed)
+    split = shared.split(task)
+    whole = shared.problem(task, split, seed)
     require_instruction(whole)
     require_queries(shared.caps, (1 + CANDIDATES) * min(MIN_EXAMPLES, len(whole.examples)), "a probe")
     require_room(whole, whole.start)
+    helper = Paraphraser(paraphraser, device=shared.device)
+    _ = helper.identity  # Finds a mistyped name before any weights load.
     shared.language_model.prepare()
+    for warning in task.warnings + split.warnings:
+        log.warning("%s: %s", task.name, warning)
+    # Before the run's clock starts, or the seconds that it takes to load would count for every request.
+    splitter = load_splitter()
+    splitter(whole.start.instruction)
     problem = replace(whole, examples=whole.examples[: shared.caps.queries // (1 + CANDIDATES)])
     examples, start = problem.examples, problem.start
 
     # With no cache, so that the time is the model's.
     watch = monitor and partial(monitor, f"probe · {task.name}")
     run = Run(problem, PromptEvaluator(shared.language_model), shared.caps, seed, Journal(), Cache(), watch)
-    helper = Paraphraser(paraphraser, device=shared.device)
-    space = EditSpace(start, load_splitter(), lambda phrase: run.ask(helper, phrase), problem.fits)
+    space = EditSpace(start, splitter, lambda phrase: run.ask(helper, phrase), problem.fits)
     try:
         [outputs] = run.evaluate([start])
         first, began = run.spent, time.perf_counter()

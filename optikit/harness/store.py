@@ -25,7 +25,7 @@ STUDY = "study.json"
 
 class Store:
     def __init__(self, folder: Path, settings: Json, tasks: dict[str, str], methods: list[str]) -> None:
-        """`tasks` maps each name to a hash of its data and instruction."""
+        """`tasks` maps each task's folder to a hash of its data and instruction."""
         self.folder = folder
         self._study = {"settings": settings, "tasks": tasks, "methods": methods}
 
@@ -57,12 +57,9 @@ class Store:
     def find(self, task: str, method: str, seed: int, budget: Budget) -> tuple[Path, Result | None]:
         """The run's folder, and its result if it is finished under this budget."""
         first = self.folder / "runs" / task / method / f"seed-{seed}"
-        later = (first.with_name(f"{first.name}.{n}") for n in itertools.count(2))
-        held: dict[Path, Result] = {}
-        for free in itertools.chain([first], later):
-            if (result := _finished(free)) is None:
-                break
-            held[free] = result
+        # A failed or interrupted run must not hide the finished ones that were started after it.
+        folders = [first, *sorted(first.parent.glob(f"{first.name}.*"))]
+        held = {folder: result for folder in folders if (result := _finished(folder))}
         for folder, result in held.items():
             if result.caps == budget:
                 return folder, result
@@ -70,7 +67,8 @@ class Store:
             if budget.covers(result.caps) and not result.planned_by_budget:
                 carries_on = result.stop_reason == StopReason.BUDGET
                 return folder, None if carries_on else replace(result, caps=budget)
-        return free, None
+        later = (first.with_name(f"{first.name}.{n}") for n in itertools.count(2))
+        return next(folder for folder in itertools.chain([first], later) if folder not in held), None
 
     def save(self, folder: Path, result: Result) -> None:
         if result.prompt:
@@ -83,7 +81,7 @@ class Store:
                 raise self._refusal("a folder 'runs' that belongs to no study")
             return
         held, ours = _read(self.folder / STUDY), self._study
-        if not ours.keys() <= held.keys():
+        if not all(isinstance(held.get(key), type(value)) for key, value in ours.items()):
             raise self._refusal(f"a {STUDY} that optikit did not write")
         for key, value in ours["settings"].items():
             if held["settings"].get(key) != value:

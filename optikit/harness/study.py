@@ -1,6 +1,7 @@
 """Tasks by methods by seeds, under one set of settings."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from optikit.core.errors import InputError
 from optikit.core.method import Method
 from optikit.core.registry import load_method, spec_of
 from optikit.core.storage import digest
-from optikit.harness.cell import Cell, Monitor
+from optikit.harness.cell import Cell, Monitor, refusals
 from optikit.harness.examiner import Examiner
 from optikit.harness.result import Result
 from optikit.harness.settings import Settings
@@ -29,14 +30,20 @@ class Study:
         built = [(m, load_method(m)) if isinstance(m, str) else (spec_of(m), m) for m in methods]
         self._settings = settings
         self._method_folders = {spec: _method_folder(spec, method) for spec, method in built}
-        self._task_contents = {t.name: digest(t.instruction, t.labels, sorted(t.examples)) for t in tasks}
+        # By folder, since two names that share one would otherwise read each other's results.
+        self._task_contents = {
+            folder_name(task.name): digest(task.instruction, task.labels, sorted(task.examples))
+            for task in tasks
+        }
         _require_distinct("task", [folder_name(task.name) for task in tasks])
         _require_distinct("method", [self._method_folders[spec] for spec, _ in built])
         _require_distinct("seed", map(str, seeds))
         splits = [settings.split(task) for task in tasks]
-        for task, split in zip(tasks, splits, strict=True):
-            for warning in task.warnings + split.warnings:
-                log.warning("%s: %s", task.name, warning)
+        self._warnings = [
+            f"{task.name}: {warning}"
+            for task, split in zip(tasks, splits, strict=True)
+            for warning in task.warnings + split.warnings
+        ]
         evaluator = PromptEvaluator(settings.language_model)
         self._examiners = {
             task.name: Examiner(evaluator, settings.shared_cache, split.test)
@@ -56,36 +63,48 @@ class Study:
         content = digest(
             self._settings.fingerprint(), self._task_contents, sorted(self._method_folders.values())
         )
-        return f"{'comparison' if others else folder_name(first)}-{content[:8]}"
+        return f"{'comparison' if others else first}-{content[:8]}"
 
     def run(self, out: Path | None, monitor: Monitor | None = None, alone: bool = False) -> list[Result]:
         """Read the runs that `out` holds finished, and run or resume the rest."""
         if out is None:
             return self._run(None, monitor)
+        if not os.path.lexists(out):
+            self._check(self._cells)  # So that a mistake leaves no empty folder behind.
         methods = list(self._method_folders.values())
         store = Store(out, self._settings.fingerprint(), self._task_contents, methods)
         with store.open(alone):
             return self._run(store, monitor)
 
     def _run(self, store: Store | None, monitor: Monitor | None) -> list[Result]:
-        found = [self._find(store, cell) for cell in self._cells]
-        if read := sum(result is not None for _, result in found):
-            log.info("Finished runs read from %s: %d of %d.", store and store.folder, read, len(found))
-        results = [result or cell.refusal() for cell, (_, result) in zip(self._cells, found, strict=True)]
-        if None in results:
+        found = {cell: self._find(store, cell) for cell in self._cells}
+        read = {cell: result for cell, (_, result) in found.items() if result}
+        results = read | self._check([cell for cell in self._cells if cell not in read])
+        if waiting := [cell for cell in self._cells if cell not in results]:
             self._settings.language_model.prepare()
             if store:
                 store.claim()
-        finished = []
-        for cell, (folder, _), result in zip(self._cells, found, results, strict=True):
-            if result is None:
-                result = cell.run(self._examiners[cell.task.name], folder, monitor)
-                if store and folder and result.stop_reason != StopReason.REFUSED:
-                    store.save(folder, result)
-            finished.append(replace(result, method=cell.spec))
-        if all(result.stop_reason == StopReason.REFUSED for result in finished):
-            raise InputError(finished[0].message)
-        return finished
+        # Only now, so that a mistake is the one line that the user sees.
+        for warning in self._warnings:
+            log.warning("%s", warning)
+        if store and read:
+            log.info("Finished runs read from %s: %d of %d.", store.folder, len(read), len(found))
+        for cell in waiting:
+            folder, _ = found[cell]
+            results[cell] = result = cell.run(self._examiners[cell.task.name], folder, monitor)
+            if store and folder and result.stop_reason != StopReason.REFUSED:
+                store.save(folder, result)
+        self._require_a_run(results)
+        return [replace(results[cell], task=cell.task.name, method=cell.spec) for cell in self._cells]
+
+    def _check(self, cells: Sequence[Cell]) -> dict[Cell, Result]:
+        refused = refusals(cells)
+        self._require_a_run(refused)
+        return refused
+
+    def _require_a_run(self, results: dict[Cell, Result]) -> None:
+        if all(cell in results and results[cell].stop_reason == StopReason.REFUSED for cell in self._cells):
+            raise InputError(results[self._cells[0]].message)
 
     def _find(self, store: Store | None, cell: Cell) -> tuple[Path | None, Result | None]:
         if store is None:

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from optikit.harness.result import Result
-from optikit.report.text import plain
+from optikit.report.text import Trimmed, plain
 
 
 def show_comparison(console: Console, results: Sequence[Result]) -> None:
@@ -32,7 +32,7 @@ def show_comparison(console: Console, results: Sequence[Result]) -> None:
             means.append(_mean(runs) if all(run.test_value is not None for run in runs) else "-")
         made = [run.queries for run in runs if run.prompt]
         table.add_row(plain(method), *means, f"{fmean(made):,.0f}" if made else "-")
-    console.print(table)
+    console.print(Trimmed(table))
     for note in dict.fromkeys(filter(None, map(_note, results))):
         console.print(plain(note))
 

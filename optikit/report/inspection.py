@@ -9,7 +9,7 @@ from rich.table import Table
 from optikit.core.storage import Json
 from optikit.prompts.phrases import load_splitter
 from optikit.prompts.prompt import Prompt
-from optikit.report.text import facts, heading, plain
+from optikit.report.text import Trimmed, facts, heading, plain
 from optikit.tasks.split import Split
 from optikit.tasks.task import Task
 
@@ -46,7 +46,7 @@ def show_inspection(console: Console, found: dict[str, Json]) -> None:
         table.add_column(name, f"{sum(counts.values()):,}", justify="right")
     for label in found["labels"]:
         table.add_row(plain(label), *(f"{counts[label]:,}" for counts in columns.values()))
-    console.print(table)
+    console.print(Trimmed(table))
     for warning in found["warnings"]:
         console.print(plain(warning, "yellow"))
     if found["instruction"]:

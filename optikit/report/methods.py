@@ -10,7 +10,7 @@ from rich.padding import Padding
 from optikit.core.errors import InputError
 from optikit.core.registry import method_class, method_names
 from optikit.core.storage import Json
-from optikit.report.text import facts, heading, plain
+from optikit.report.text import Trimmed, facts, heading, plain
 
 
 def describe_methods() -> list[Json]:
@@ -21,7 +21,8 @@ def show_methods(console: Console, methods: list[Json]) -> None:
     console.print("Choose one with --method NAME, or --method NAME:key=value,key=value.")
     for method in methods:
         console.print(heading(method["name"]), plain(method["summary"]), sep="\n")
-        console.print(Padding.indent(facts(map(_option_row, method["options"])), 2))
+        if method["options"]:
+            console.print(Trimmed(Padding.indent(facts(map(_option_row, method["options"])), 2)))
 
 
 def _describe(name: str) -> Json:

@@ -13,12 +13,12 @@ NEAR_PERFECT = 95
 def advice(found: Probe) -> str:
     if found.score >= NEAR_PERFECT:
         return "The prompt is nearly always right. A search has little to gain."
-    sensitive = found.sensitivity is not None and found.sensitivity >= found.noise / 2
-    edits = (
-        "Edits move the score by much of its noise or more, so a search is worth a try."
-        if sensitive
-        else "Edits move the score by under half of its noise, so expect little from a search."
-    )
+    if found.sensitivity is None:
+        edits = "The instruction allows too few edits for a search. Write a longer one."
+    elif found.sensitivity >= found.noise / 2:
+        edits = "Edits move the score by much of its noise or more, so a search is worth a try."
+    else:
+        edits = "Edits move the score by under half of its noise, so expect little from a search."
     if found.label_bias < BIASED:
         return edits
     return f"Try --method calibrate first: it corrects the bias for {found.score_size} queries. {edits}"

@@ -38,7 +38,7 @@ def show_prompt(
         console.print(heading("Changes"), word_diff(start.instruction, prompt.instruction), sep="\n")
     if steps:
         console.print(heading("Accepted edits"))
-        console.print(facts((f"{n}. {step['edit']}", _edit(step)) for n, step in enumerate(steps, 1)))
+        console.print(facts((f"{n}.", describe_step(step)) for n, step in enumerate(steps, 1)))
     # Unwrapped, so that a copy from the terminal has no line breaks of ours.
     console.print(heading("Prompt (unchanged)" if prompt == start else "Prompt"))
     console.print(plain(prompt.render()), soft_wrap=True)
@@ -49,9 +49,12 @@ def show_prompt(
         )
 
 
-def _edit(step: Json) -> str:
+def describe_step(step: Json) -> str:
+    """Another method's steps can be any JSON."""
+    if not (isinstance(step, dict) and step.keys() >= {"edit", "phrase"}):
+        return str(step)
     other = f" {'<->' if step['edit'] == 'swap' else '->'} {step['with']!r}" if "with" in step else ""
-    return f"{step['phrase']!r}{other}"
+    return f"{step['edit']} {step['phrase']!r}{other}"
 
 
 def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:

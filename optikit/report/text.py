@@ -2,18 +2,37 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from rich.console import Console, RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
 # Control characters, and those that reverse the direction of what follows.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNWRAPPED = 100_000
 
 
 def console(stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    """A pipe has no width, and a figure or a SPEC folded at 80 columns could not be found in it."""
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = _UNWRAPPED
+    return made
+
+
+@dataclass(frozen=True)
+class Trimmed:
+    """A table without the spaces that rich pads its lines with."""
+
+    table: RenderableType
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for segments in console.render_lines(self.table, options, pad=False):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            yield line
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -25,13 +44,13 @@ def heading(text: str) -> Text:
     return plain(f"\n{text}", "bold")
 
 
-def facts(rows: Iterable[tuple[str, RenderableType]]) -> Table:
+def facts(rows: Iterable[tuple[str, RenderableType]]) -> Trimmed:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", overflow="fold")
     table.add_column(overflow="fold")
     for name, value in rows:
         table.add_row(plain(name), plain(value) if isinstance(value, str) else value)
-    return table
+    return Trimmed(table)
 
 
 def word_diff(before: str, after: str) -> Text:
