@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from optikit.harness.probe import probe
     from optikit.harness.result import Result
     from optikit.models.local import load_model
+    from optikit.models.trained import load_trained
     from optikit.prompts.method import PromptMethod
     from optikit.prompts.prompt import Prompt
     from optikit.tasks.load import load_task
@@ -33,6 +34,7 @@ _HOMES = {
     "evaluate": "harness.calls",
     "load_model": "models.local",
     "load_task": "tasks.load",
+    "load_trained": "models.trained",
     "optimize": "harness.calls",
     "probe": "harness.probe",
 }

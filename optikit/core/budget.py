@@ -18,6 +18,7 @@ class StopReason(StrEnum):
     ITERATIONS = "iterations"
     EXHAUSTED = "exhausted"
     DONE = "done"
+    DIVERGED = "diverged"
     FAILED = "failed"
     REFUSED = "refused"
 

@@ -18,6 +18,7 @@ from optikit.core.method import Method
 from optikit.core.problem import Problem
 from optikit.core.run import Incumbent, Run, Watcher
 from optikit.core.storage import digest
+from optikit.core.weights import WeightStore
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +42,14 @@ def run_method(
     journal: Path | None = None,
     cache: Cache | None = None,
     watch: Watcher | None = None,
+    weights: WeightStore | None = None,
 ) -> Outcome:
     """Run the method from its seed, while the journal answers what it already knows."""
     key = digest(seed, evaluator.identity, [evaluator.example_key(example) for example in problem.examples])
 
     def attempt() -> Outcome:
         with open_journal(journal, key, seed=seed, evaluator=evaluator.identity) as book:
-            run = Run(problem, evaluator, budget, seed, book, cache or Cache(), watch)
+            run = Run(problem, evaluator, budget, seed, book, cache or Cache(), watch, weights)
             with _global_generators_seeded(seed):
                 stop = _search(method, run)
             if book.replaying and stop.reason not in (StopReason.BUDGET, StopReason.FAILED):

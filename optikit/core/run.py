@@ -14,6 +14,7 @@ from optikit.core.cache import Cache
 from optikit.core.evaluator import Evaluator, Helper
 from optikit.core.journal import Journal
 from optikit.core.storage import Json, digest
+from optikit.core.weights import Weights, WeightStore
 
 MAX_FREE_IN_A_ROW = 1000
 
@@ -58,6 +59,7 @@ class Run:
         journal: Journal,
         cache: Cache,
         watch: Watcher | None = None,
+        weights: WeightStore | None = None,
     ) -> None:
         self.problem = problem
         self.rng = np.random.default_rng(seed)
@@ -66,7 +68,7 @@ class Run:
         """Whether the method has read `remaining`, so that another budget would make another search."""
         self._stop: Stop | None = None
         self._evaluator, self._budget, self._seed = evaluator, budget, seed
-        self._journal, self._cache, self._watch = journal, cache, watch
+        self._journal, self._cache, self._watch, self._weights = journal, cache, watch, weights
         self._ledger = Ledger(budget)
         self._score_keys = [evaluator.example_key(example) for example in problem.examples]
         self._positions = {key: position for position, key in enumerate(self._score_keys)}
@@ -132,10 +134,24 @@ class Run:
         if queries < 1 or tokens < 0:
             raise ValueError(f"A step costs at least 1 query and 0 tokens, not {queries} and {tokens}.")
         self._buy("charge", queries, lambda: Spend(queries, tokens), lambda: None, None, {})
+        self._report()
+
+    def store(self, weights: Weights, replacing: str | None = None) -> str:
+        """Keep trained weights, and get the hash by which a candidate names them."""
+        self._raise_if_stopped()
+        if self._weights is None:
+            raise RuntimeError("This problem's candidates have no weights.")
+        name = self._weights.put(weights)
+        if replacing not in (None, name):
+            self._weights.drop(str(replacing))
+        return name
 
     def finish(self, stop: Stop) -> Stop:
         """For the driver. A method that swallowed the run's own stop does not get to rename it."""
         self._stop = self._stop or stop
+        if self.spent.queries:
+            # A training step runs after it is paid for, so the last one is on no bill yet.
+            self._ledger.record(Spend(seconds=time.perf_counter() - self._clock))
         self._report()
         return self._stop
 

@@ -11,12 +11,13 @@ from optikit.core.driver import run_method
 from optikit.core.errors import InputError, Refused
 from optikit.core.method import Method
 from optikit.core.run import Progress
+from optikit.core.weights import WeightStore, weight_store
 from optikit.harness.examiner import Examiner
-from optikit.harness.result import Result
+from optikit.harness.result import WEIGHTS, Result
 from optikit.harness.settings import Settings
 from optikit.harness.store import JOURNAL
 from optikit.prompts.evaluator import PromptEvaluator
-from optikit.prompts.method import require_room
+from optikit.prompts.method import PromptMethod, require_room
 from optikit.prompts.problem import PromptProblem
 from optikit.tasks.split import Split
 from optikit.tasks.task import Task
@@ -44,17 +45,27 @@ class Cell:
         return self._result(stop_reason=StopReason.REFUSED, message=str(why))
 
     def run(self, examiner: Examiner, folder: Path | None, monitor: Monitor | None) -> Result:
+        with weight_store(folder and folder / WEIGHTS) as weights:
+            result = self._run(examiner, folder, weights, monitor)
+            weights.keep_only(result.prompt.weights if result.prompt else None)
+        return result
+
+    def _run(
+        self, examiner: Examiner, folder: Path | None, weights: WeightStore, monitor: Monitor | None
+    ) -> Result:
         settings = self.settings
+        evaluator = PromptEvaluator(settings.language_model, weights)
         try:
             outcome = run_method(
                 self.method,
                 self.problem,
-                PromptEvaluator(settings.language_model),
+                evaluator,
                 settings.caps,
                 self.seed,
                 journal=folder and folder / JOURNAL,
                 cache=settings.shared_cache,
                 watch=monitor and partial(monitor, f"{self.spec} · {self.task.name} · seed {self.seed}"),
+                weights=weights,
             )
         except Refused as why:
             return self.refused(why)
@@ -73,7 +84,7 @@ class Cell:
         if outcome.reason == StopReason.FAILED:
             return untested  # The model may be what failed, and half a search is no result of the method.
         try:
-            return replace(untested, **examiner.measure(self.problem, outcome.best.candidate))
+            return replace(untested, **examiner.measure(evaluator, self.problem, outcome.best.candidate))
         except InputError:
             raise
         except Exception as error:
@@ -83,8 +94,17 @@ class Cell:
 
     @property
     def _result(self) -> Callable[..., Result]:
-        model, caps = self.settings.language_model.name, self.settings.caps
-        return partial(Result, task=self.task.name, model=model, method=self.spec, seed=self.seed, caps=caps)
+        shared = self.settings.language_model.name
+        model = (isinstance(self.method, PromptMethod) and self.method.own_model) or shared
+        return partial(
+            Result,
+            task=self.task.name,
+            model=model,
+            in_place_of=None if model == shared else shared,
+            method=self.spec,
+            seed=self.seed,
+            caps=self.settings.caps,
+        )
 
 
 def refusals(cells: Sequence[Cell]) -> dict[Cell, Result]:

@@ -1,10 +1,13 @@
 """What one run found and what it spent."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from optikit.core.budget import Budget, StopReason
 from optikit.core.storage import Json
 from optikit.prompts.prompt import Prompt
+
+WEIGHTS = "weights"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +16,8 @@ class Result:
 
     task: str
     model: str
+    in_place_of: str | None = None
+    """The study's model, if the method brought its own."""
     method: str
     """The SPEC as it was typed."""
     seed: int
@@ -26,6 +31,7 @@ class Result:
     seconds: float = 0.0
     money: float = 0.0
     helper_calls: int = 0
+    trained_parameters: int | None = None
     planned_by_budget: bool = False
 
     start: Prompt | None = None
@@ -55,6 +61,12 @@ class Result:
     @property
     def instruction(self) -> str | None:
         return (self.prompt.instruction or None) if self.prompt else None
+
+    @property
+    def weights(self) -> Path | None:
+        """The folder of the trained weights, for `optikit.load_trained`. Only a run with `out` keeps them."""
+        name = self.prompt and self.prompt.weights
+        return Path(self.folder) / WEIGHTS / name if self.folder and name else None
 
     def to_json(self) -> dict[str, Json]:
         return {**asdict(self), "budget": self.budget, "instruction": self.instruction}

@@ -17,7 +17,6 @@ from optikit.harness.examiner import Examiner
 from optikit.harness.result import Result
 from optikit.harness.settings import Settings
 from optikit.harness.store import Store, folder_name
-from optikit.prompts.evaluator import PromptEvaluator
 from optikit.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -44,9 +43,8 @@ class Study:
             for task, split in zip(tasks, splits, strict=True)
             for warning in task.warnings + split.warnings
         ]
-        evaluator = PromptEvaluator(settings.language_model)
         self._examiners = {
-            task.name: Examiner(evaluator, settings.shared_cache, split.test)
+            task.name: Examiner(settings.shared_cache, split.test)
             for task, split in zip(tasks, splits, strict=True)
         }
         self._cells = [

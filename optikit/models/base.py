@@ -1,7 +1,7 @@
 """What the rest of optikit needs from a language model."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -26,3 +26,9 @@ class LanguageModel(Protocol):
 
     def label_logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> np.ndarray:
         """An array [prompts, labels] of log-probabilities, normalised over the labels."""
+
+
+@runtime_checkable
+class Trained(LanguageModel, Protocol):
+    @property
+    def trained_parameters(self) -> int: ...

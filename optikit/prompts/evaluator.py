@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from optikit.core.budget import Spend
 from optikit.core.errors import InputError
 from optikit.core.storage import Json, digest
+from optikit.core.weights import WeightStore
 from optikit.models.base import LanguageModel
+from optikit.models.trained import load_trained
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
 
@@ -14,8 +16,18 @@ from optikit.tasks.task import Example
 class PromptEvaluator:
     """An output is the labels' log-probabilities, before any offsets."""
 
-    def __init__(self, model: LanguageModel) -> None:
-        self._model = model
+    def __init__(self, model: LanguageModel, weights: WeightStore | None = None) -> None:
+        self._model, self._weights = model, weights
+        self._trained: dict[str, LanguageModel] = {}
+
+    def model_for(self, prompt: Prompt) -> LanguageModel:
+        if prompt.weights is None:
+            return self._model
+        if prompt.weights not in self._trained:
+            assert self._weights is not None
+            self._trained.clear()  # One at a time, since each may be a whole model.
+            self._trained[prompt.weights] = load_trained(self._weights.path(prompt.weights), self._model)
+        return self._trained[prompt.weights]
 
     @property
     def identity(self) -> str:
@@ -25,24 +37,27 @@ class PromptEvaluator:
         return candidate.to_json()
 
     def candidate_key(self, candidate: Prompt) -> str:
-        return digest(candidate.opening, candidate.template.before_label, candidate.labels)
+        seen = digest(candidate.opening, candidate.template.before_label, candidate.labels)
+        return digest(seen, candidate.weights) if candidate.weights else seen
 
     def example_key(self, example: Example) -> str:
         return example.input
 
     def price(self, candidate: Prompt, examples: Sequence[Example]) -> Spend:
-        return Spend(tokens=sum(self._model.count_tokens(self.texts(candidate, examples))))
+        return Spend(tokens=sum(self.model_for(candidate).count_tokens(self.texts(candidate, examples))))
 
     def outputs(self, candidate: Prompt, examples: Sequence[Example]) -> list[Json]:
-        return self._model.label_logprobs(self.texts(candidate, examples), candidate.labels).tolist()
+        texts = self.texts(candidate, examples)
+        return self.model_for(candidate).label_logprobs(texts, candidate.labels).tolist()
 
     def texts(self, prompt: Prompt, examples: Sequence[Example]) -> list[str]:
         """What the model reads. An overlong input loses its end, so that the instruction stays whole."""
-        room = self._model.room(prompt.labels)
+        model = self.model_for(prompt)
+        room = model.room(prompt.labels)
         texts = [prompt.render(example.input) for example in examples]
         return [
             text if tokens <= room else self._cut(prompt, example.input, room)
-            for text, tokens, example in zip(texts, self._model.count_tokens(texts), examples, strict=True)
+            for text, tokens, example in zip(texts, model.count_tokens(texts), examples, strict=True)
         ]
 
     def count_cut(self, prompt: Prompt, examples: Sequence[Example]) -> int:
@@ -52,13 +67,15 @@ class PromptEvaluator:
         )
 
     def _cut(self, prompt: Prompt, text: str, room: int) -> str:
+        model = self.model_for(prompt)
+
         def tokens(characters: int) -> int:
-            return self._model.count_tokens([prompt.render(text[:characters])])[0]
+            return model.count_tokens([prompt.render(text[:characters])])[0]
 
         kept = bisect.bisect_right(range(len(text)), room, key=tokens) - 1
         if kept < 1:
             raise InputError(
-                f"The prompt leaves no room for an input in the {room:,} tokens of {self._model.name}. "
+                f"The prompt leaves no room for an input in the {room:,} tokens of {model.name}. "
                 "Shorten the instruction, or show fewer examples."
             )
         return prompt.render(text[:kept])

@@ -38,6 +38,11 @@ class PromptMethod(Method):
             )
         return self
 
+    @property
+    def own_model(self) -> str | None:
+        """The model that answers in place of the study's, if the method brings one."""
+        return None
+
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
         """Examples that are shown leave the score set, since the prompt holds their answers."""
         shots = (

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from optikit.core.errors import Refused
 from optikit.core.problem import Problem
 from optikit.core.storage import Json
 from optikit.models.base import LanguageModel
+from optikit.models.checkpoint import Checkpoint
+from optikit.models.local import LocalModel
 from optikit.prompts.metrics import grips_score
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
@@ -34,6 +37,13 @@ class PromptProblem(Problem[Prompt, Example]):
     ) -> float:
         """Balanced accuracy, plus `alpha` times the entropy of the predictions."""
         return grips_score([example.label for example in examples], self.predict(candidate, outputs), alpha)
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        """The model's weights, for methods that train a copy and pay with `run.charge`."""
+        if type(self._model) is not LocalModel:
+            raise Refused(f"{self._model.name} gives no gradients. Choose a model by name or folder.")
+        return self._model.checkpoint
 
     @property
     def room(self) -> int:

@@ -25,6 +25,8 @@ class Prompt:
     template: Template = field(default_factory=Template)
     offsets: tuple[float, ...] | None = None
     """Added to the labels' log-probabilities. The model never sees them."""
+    weights: str | None = None
+    """The hash of the trained weights that answer in the model's place."""
 
     @property
     def opening(self) -> str:

@@ -27,7 +27,9 @@ def show_run(console: Console, result: Result) -> None:
         show_prompt(console, result.prompt, result.steps, result.start)
     console.print()
     console.print(facts(_figures(result)))
-    if result.folder:
+    if result.weights:
+        console.print(plain(f"\nThe prompt needs the trained weights in {result.weights}"), soft_wrap=True)
+    elif result.folder:
         console.print(plain(f"\nThe prompt is in {Path(result.folder) / PROMPT}"), soft_wrap=True)
 
 
@@ -79,7 +81,11 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         f"{result.queries:,} of {result.budget:,} queries, {result.tokens:,} tokens, "
         f"{result.helper_calls} helper calls, {duration(result.seconds)}",
     )
-    yield (
-        "Stopped",
-        " ".join(filter(None, [f"{result.stop_reason}.", result.message, STOPS.get(result.stop_reason)])),
-    )
+    if result.trained_parameters:
+        yield "Trained", f"{result.trained_parameters:,} parameters"
+    if result.in_place_of:
+        yield "Other model", f"{result.model} answers in place of {result.in_place_of}, which gave the start"
+    advice = STOPS.get(result.stop_reason)
+    if result.planned_by_budget and result.stop_reason == StopReason.BUDGET:
+        advice = "It was planned for this budget, so a larger one starts a new run."
+    yield "Stopped", " ".join(filter(None, [f"{result.stop_reason}.", result.message, advice]))

@@ -1,0 +1,1 @@
+"""Comparators that use gradients: six methods over one training loop."""

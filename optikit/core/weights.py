@@ -1,0 +1,61 @@
+"""Trained weights, named by their content."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Protocol
+
+from optikit.core.storage import digest
+
+
+class Weights(Protocol):
+    def save(self, folder: Path) -> None:
+        """Write plain files into an empty folder."""
+
+
+class WeightStore:
+    """One folder a checkpoint. A candidate names its weights by the hash that `put` gives."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def path(self, name: str) -> Path:
+        return self._folder / name
+
+    def put(self, weights: Weights) -> str:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=self._folder, prefix=".") as scratch:
+            draft = Path(scratch) / "draft"
+            draft.mkdir()
+            weights.save(draft)
+            name = digest([(file.name, _checksum(file)) for file in sorted(draft.iterdir())])
+            self.drop(name)
+            draft.rename(self.path(name))
+        return name
+
+    def drop(self, name: str) -> None:
+        if self.path(name).exists():
+            shutil.rmtree(self.path(name))
+
+    def keep_only(self, name: str | None) -> None:
+        for held in self._folder.glob("*"):
+            if held.name != name:
+                self.drop(held.name)
+
+
+@contextmanager
+def weight_store(folder: Path | None) -> Iterator[WeightStore]:
+    """With no folder, weights last as long as the context."""
+    if folder is not None:
+        yield WeightStore(folder)
+        return
+    with TemporaryDirectory(prefix="optikit-") as scratch:
+        yield WeightStore(Path(scratch))
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
