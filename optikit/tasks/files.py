@@ -1,6 +1,7 @@
 """Reading a user's text file."""
 
 import json
+import re
 from pathlib import Path
 
 from optikit.core.errors import InputError
@@ -38,8 +39,14 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         found = text.split("\n")[error.lineno - 1].strip()
-        fix = "Mend that line."
-        if found in ("[", "{") or (error.msg == "Extra data" and found.startswith("{")):
+        # Python points at the bracket after a trailing comma, and from 3.13 at the comma.
+        comma = len(text[: error.pos + ("trailing comma" in error.msg)].rstrip()) - 1
+        fix = "Mend or remove that line."
+        if closing := re.match(r",\s*([]}])", text[comma:]):
+            fix = f"Remove the comma before the {closing[1]}."
+        elif error.msg == "Expecting ',' delimiter":
+            fix = 'Add the missing comma or bracket, or write a quote inside a text as \\".'
+        elif text.strip() in ("[", "{") or (error.msg == "Extra data" and found.startswith("{")):
             fix = "Put one whole record on each line of a .jsonl file, with no commas or brackets between."
         raise InputError(
             f"{path}, line {line} ({found[:30]!r}), is not valid JSON ({error.msg}). {fix}"

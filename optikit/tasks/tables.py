@@ -37,12 +37,12 @@ def read_delimited(path: Path, header: bool) -> Columns:
     if not rows:
         return {}
     # A title above the table fills one cell, and a header fills more.
-    start = next((i for i, (_, cells) in enumerate(rows) if _filled(cells) > 1), 0) if header else 0
+    start = next((i for i, (_, cells) in enumerate(rows) if _filled(cells) > 1), 0)
     first = rows[start][1]
     names = [(cell.strip() if header else "") or str(number) for number, cell in enumerate(first, 1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path} has two columns named {repeated[0]!r}. Rename one, or pass --no-header.")
-    body = rows[start + header :]
+    body = rows[start + 1 :] if header else rows
     for line, cells in body:
         if _filled(cells[len(names) :]):
             raise InputError(
@@ -88,10 +88,12 @@ def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
 
 
 def _swallows_rows(cells: list[str]) -> bool:
-    """Whether a quoted cell of a TSV file runs over lines that each look like a row."""
+    """Whether a quoted cell of a TSV file runs over lines that mostly look like rows."""
     if not any("\n" in cell and "\t" in cell for cell in cells):
         return False
-    return all("\t" in line for line in "\t".join(cells).split("\n") if line.strip())
+    # A tab that indents a line is no sign of a row, and a real row may lack its label.
+    lines = [line.lstrip() for line in "\t".join(cells).split("\n") if line.strip()]
+    return sum("\t" in line for line in lines) >= 0.75 * len(lines)
 
 
 def _filled(cells: list[str]) -> int:

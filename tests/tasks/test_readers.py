@@ -143,6 +143,25 @@ def test_stray_quotes_between_tabs_swallow_no_row(name, texts):
     assert list(load(name, content, header=False).examples) == rows
 
 
+def test_stray_quotes_around_a_row_with_no_label_swallow_no_row():
+    task = load("a.tsv", 'text\tlabel\n"a\tx\nunlabelled\nb\ty\nc 5"\tx\nd\ty\n')
+    assert list(task.examples) == [('"a', "x"), ("b", "y"), ('c 5"', "x"), ("d", "y")]
+    assert task.warnings == ("Rows left out for lack of an input or a label: 1.",)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_quoted_cell_may_be_indented_with_tabs(order):
+    rows = [("Steps:\n\tpay\n\twait\n\tcall", "billing"), *ROWS]
+    content = table([row[::order] for row in rows], ("text", "label")[::order], delimiter="\t")
+    assert list(load("a.tsv", content).examples) == rows
+
+
+def test_without_a_header_a_title_is_counted_as_a_row_left_out():
+    task = load("a.csv", "Support inbox\n" + table(header=None), header=False)
+    assert list(task.examples) == ROWS
+    assert task.warnings == ("Rows left out for lack of an input or a label: 1.",)
+
+
 def test_without_a_header_a_label_may_be_its_columns_number():
     assert load("a.csv", "a,1\nb,2\nc,2\n", header=False).label_counts == {"1": 1, "2": 2}
 
@@ -241,6 +260,11 @@ BAD = [
     ("a.jsonl", r'{"text": "\ud83d", "label": "x"}', {}, "half of a Unicode character"),
     ("a.json", "[" * 200_000, {}, "nests JSON too deeply"),
     ("a.json", lines(), {}, "each line of a .jsonl file"),
+    ("a.json", instances().replace("},", "}"), {}, "Add the missing comma"),
+    ("a.json", '{"Instances": [\n{"input": "a"},\n]}', {}, "Remove the comma before the ]"),
+    ("a.jsonl", '{"text": "a", "label": "x",}', {}, "Remove the comma before the }"),
+    ("a.jsonl", '{"text": "a "b"", "label": "x"}', {}, "a quote inside a text"),
+    ("a.jsonl", '{\n"text": "a"\n}', {}, "Put one whole record"),
     ("a.json", "", {}, "no list of 'Instances'"),
     ("a.json", '[{"text": "a"}]', {}, "Save plain records as JSON Lines"),
     ("a.json", '{"Instances": [{"input": "a"}]}', {}, "instance 1 lacks 'input' or 'output'"),
