@@ -64,6 +64,8 @@ def tokenizer(wrapping="$A"):
 
 
 def save(architecture, folder, seed=0, options=None):
+    if architecture == "bert":
+        return save_encoder(folder)
     seq2seq = architecture in SEQ2SEQ
     words = tokenizer("$A </s>" if seq2seq else "<s> $A" if architecture in WITH_BOS else "$A")
     config = transformers.AutoConfig.for_model(
@@ -77,6 +79,17 @@ def save(architecture, folder, seed=0, options=None):
     torch.manual_seed(seed)
     kind = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
     kind.from_config(config).save_pretrained(folder)
+    words.save_pretrained(folder)
+    return folder
+
+
+def save_encoder(folder):
+    words = tokenizer("<s> $A </s>")
+    config = transformers.BertConfig(
+        vocab_size=len(words), intermediate_size=48, initializer_range=0.3, **SIZES
+    )
+    torch.manual_seed(0)
+    transformers.BertForMaskedLM(config).save_pretrained(folder)
     words.save_pretrained(folder)
     return folder
 

@@ -91,6 +91,12 @@ class Run:
             self._journal.mark("plan", self._budget.queries)
         return self._budget.queries - self.spent.queries
 
+    @property
+    def remaining_tokens(self) -> float:
+        """Infinite if they have no cap."""
+        _ = self.remaining
+        return math.inf if self._budget.tokens is None else self._budget.tokens - self.spent.tokens
+
     def evaluate(self, candidates: Sequence[Any], examples: Sequence[Any] | None = None) -> list[list[Json]]:
         """Each candidate's raw outputs on the examples, or on the whole score set."""
         examples = self.problem.examples if examples is None else examples

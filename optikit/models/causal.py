@@ -1,8 +1,8 @@
 """Scoring with decoder-only models."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from operator import methodcaller
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from optikit.models.batching import batches
-from optikit.models.scoring import Scorer, all_positions, last_positions
+from optikit.models.scoring import Scorer, all_positions, last_positions, rebuilt, repeated
 from optikit.models.tokens import Ids, shared_length
 
 
@@ -27,24 +27,24 @@ class Past(NamedTuple):
 class PrefixScorer(Scorer):
     """Computes the prefix that all prompts share once, and goes on from its keys and values."""
 
-    def __init__(self, network: Any) -> None:
-        super().__init__(network)
-        self._takes_positions = "position_ids" in inspect.signature(network.forward).parameters
+    @cached_property
+    def _takes_positions(self) -> bool:
+        return "position_ids" in inspect.signature(self.network.forward).parameters
 
     def read_stems(self, stems: list[Ids]) -> Iterator[tuple[list[int], Tensor, Past]]:
         shared = min(shared_length(stems), min(map(len, stems)) - 1) if len(stems) > 1 else 0
-        # Built without the model's config, a cache keeps every position, in sliding-window layers too.
-        prefix = DynamicCache()
+        prefix = self.opening()
+        virtual = prefix.get_seq_length()
         if shared:
             self.forward([(0, 0)], input_ids=self.pad([stems[0][:shared]]), cache=prefix, use_cache=True)
         rests = [stem[shared:] for stem in stems]
         for batch in batches([len(rest) for rest in rests], self.batch_tokens, shared):
-            cache = _rebuilt(prefix, methodcaller("expand", len(batch), -1, -1, -1))
+            cache = repeated(prefix, len(batch))
             sequences = [rests[i] for i in batch]
             logprobs, _ = self.forward(
                 last_positions(sequences), input_ids=self.pad(sequences), cache=cache, use_cache=True
             )
-            yield batch, logprobs, Past(cache, [len(stems[i]) for i in batch])
+            yield batch, logprobs, Past(cache, [virtual + len(stems[i]) for i in batch])
 
     def read_tails(self, state: Past, rows: list[int], tails: list[Ids]) -> Tensor:
         # The stems' padding moves to the left, so that each tail follows its stem with no gap.
@@ -56,7 +56,7 @@ class PrefixScorer(Scorer):
         inputs = {
             "input_ids": ids,
             "attention_mask": (positions >= 0).long(),
-            "cache": _rebuilt(state.cache, lambda states: states[picked].transpose(1, 2)),
+            "cache": rebuilt(state.cache, lambda states: states[picked].transpose(1, 2)),
         }
         if self._takes_positions:
             # Padding after a short tail must not run past the model's last position.
@@ -77,14 +77,6 @@ class PlainScorer(Scorer):
         reads = [(row, len(state[rows[row]]) + position) for row, position in all_positions(tails)]
         sequences = [state[row] + tail for row, tail in zip(rows, tails, strict=True)]
         return self.forward(reads, input_ids=self.pad(sequences))[0]
-
-
-def _rebuilt(cache: Any, change: Callable[[Tensor], Tensor]) -> DynamicCache:
-    """A new cache, since a forward pass grows the one that it is given."""
-    fresh = DynamicCache()
-    for index, layer in enumerate(cache.layers):
-        fresh.update(change(layer.keys), change(layer.values), index)
-    return fresh
 
 
 def shares_prefix(network: Any) -> bool:

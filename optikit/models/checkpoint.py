@@ -1,12 +1,13 @@
 """Loading a transformers model by name or folder, a part at a time and only when needed."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from optikit.core.errors import InputError, choices
+from optikit.core.errors import InputError, Refused, choices
 from optikit.core.storage import digest
 
 DTYPES = ("auto", "float32", "bfloat16", "float16")
@@ -22,16 +23,18 @@ class Checkpoint:
 
     @cached_property
     def identity(self) -> str:
+        return f"{self.name}@{self.revision} {self.device.type} {self.dtype}"
+
+    @cached_property
+    def revision(self) -> str:
         from transformers.utils import cached_file
 
         folder = Path(self.name)
         if folder.is_dir():
             files = sorted(path for path in folder.iterdir() if path.is_file())
-            revision = digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
-        else:
-            with self._loading():
-                revision = Path(str(cached_file(self.name, "config.json"))).parent.name
-        return f"{self.name}@{revision} {self.device.type} {self.dtype}"
+            return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
+        with self._loading():
+            return Path(str(cached_file(self.name, "config.json"))).parent.name
 
     @cached_property
     def device(self) -> Any:
@@ -57,10 +60,8 @@ class Checkpoint:
 
         with self._loading():
             config = transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
-        # transformers would load BERT as a causal model, and every score would be noise.
         masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
-        if masked and not (config.is_encoder_decoder or getattr(config, "is_decoder", False)):
-            raise InputError(f"{self.name!r} is an encoder alone. Choose a causal or encoder-decoder model.")
+        self._check_kind(masked and not (config.is_encoder_decoder or getattr(config, "is_decoder", False)))
         return config
 
     @cached_property
@@ -78,18 +79,9 @@ class Checkpoint:
     def network(self) -> Any:
         from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-        from optikit.models.kernels import use_fast_kernels
-
-        kind: Any = AutoModelForSeq2SeqLM if self.config.is_encoder_decoder else AutoModelForCausalLM
-        device = self.device
-        with self._loading():
-            network, report = kind.from_pretrained(
-                self.name, dtype=self.dtype, trust_remote_code=False, output_loading_info=True
-            )
-            # Sinusoidal positions are computed, so checkpoints such as PEGASUS's leave them out.
-            if missing := sorted(key for key in report["missing_keys"] if "embed_positions" not in key):
-                raise ValueError(f"it has no weights for {missing[0]}")
-            return use_fast_kernels(network).to(device).eval()
+        kind = AutoModelForSeq2SeqLM if self.config.is_encoder_decoder else AutoModelForCausalLM
+        # Sinusoidal positions are computed, so checkpoints such as PEGASUS's leave them out.
+        return self._load(kind, may_lack="embed_positions")
 
     @cached_property
     def context(self) -> int:
@@ -99,6 +91,23 @@ class Checkpoint:
             getattr(config, key, None) for key in ("max_position_embeddings", "n_positions", "max_seq_len")
         )
         return next(filter(None, stated), self.tokenizer.model_max_length)
+
+    def _check_kind(self, encoder_alone: bool) -> None:
+        # transformers would load BERT as a causal model, and every score would be noise.
+        if encoder_alone:
+            raise InputError(f"{self.name!r} is an encoder alone. Choose a causal or encoder-decoder model.")
+
+    def _load(self, kind: Any, may_lack: str, **options: Any) -> Any:
+        from optikit.models.kernels import use_fast_kernels
+
+        device = self.device
+        with self._loading():
+            network, report = kind.from_pretrained(
+                self.name, dtype=self.dtype, trust_remote_code=False, output_loading_info=True, **options
+            )
+            if missing := sorted(key for key in report["missing_keys"] if not re.search(may_lack, key)):
+                raise ValueError(f"it has no weights for {missing[0]}")
+            return use_fast_kernels(network).to(device).eval()
 
     @contextmanager
     def _loading(self) -> Iterator[None]:
@@ -118,6 +127,26 @@ class Checkpoint:
             logging.set_verbosity(verbosity)
             if bars:
                 logging.enable_progress_bar()
+
+
+class EncoderCheckpoint(Checkpoint):
+    """An encoder-only model, such as BERT."""
+
+    def classifier(self, labels: int) -> Any:
+        """A new copy under a new head."""
+        from transformers import AutoModelForSequenceClassification
+
+        options = {"num_labels": labels, "ignore_mismatched_sizes": True}
+        return self._load(AutoModelForSequenceClassification, "classifier|pooler", **options)
+
+    @cached_property
+    def context(self) -> int:
+        """RoBERTa states two positions more than it reads."""
+        return min(super().context, self.tokenizer.model_max_length)
+
+    def _check_kind(self, encoder_alone: bool) -> None:
+        if not encoder_alone:
+            raise Refused(f"{self.name!r} is no encoder-only model. Name one such as BERT, or use head.")
 
 
 def _first_line(error: Exception) -> str:

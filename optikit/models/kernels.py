@@ -11,7 +11,8 @@ class OneDnnLinear(nn.Linear):
     """torch multiplies float32 with MKL, which leaves AVX-512 unused on AMD. oneDNN uses it."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.is_grad_enabled() or not input.is_cpu or input.dtype != torch.float32:
+        learns = torch.is_grad_enabled() and (input.requires_grad or self.weight.requires_grad)
+        if learns or not input.is_cpu or input.dtype != torch.float32:
             return super().forward(input)
         return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
 

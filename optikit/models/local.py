@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from optikit.models.checkpoint import Checkpoint
 from optikit.models.tokens import Tokens
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from optikit.models.scoring import Scorer
 
 # Raise it when a change here alters any score, so that cached ones are not reused.
@@ -54,10 +56,22 @@ class LocalModel:
             raise InputError(
                 f"A prompt has {longest:,} tokens, and {self.name} has room for {room:,}. Cut it."
             )
-        logprobs = self._scorer.label_logprobs(self._tokens.questions(prompts, labels)).numpy()
+        import torch
+
+        self.prepare()  # Weights that are loaded in inference mode could never be trained.
+        with torch.inference_mode():
+            logprobs = self.logprobs(prompts, labels).numpy()
         if not np.isfinite(logprobs).all():
             raise InputError(f"{self.name} gave scores that are not numbers. Try --dtype float32.")
         return logprobs
+
+    def logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> "Tensor":
+        """`label_logprobs` with no checks, as a tensor that gradients can pass through."""
+        return self._scorer.label_logprobs(self._tokens.questions(prompts, labels))
+
+    @cached_property
+    def network(self) -> Any:
+        return self.checkpoint.network
 
     @cached_property
     def _tokens(self) -> Tokens:
@@ -68,7 +82,7 @@ class LocalModel:
         from optikit.models.causal import causal_scorer
         from optikit.models.seq2seq import Seq2SeqScorer
 
-        network = self.checkpoint.network
+        network = self.network
         return Seq2SeqScorer(network) if network.config.is_encoder_decoder else causal_scorer(network)
 
 

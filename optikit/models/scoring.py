@@ -1,22 +1,25 @@
 """Exact label log-probabilities: each stem is read once, then its labels' tokens after it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import DynamicCache
 
-from optikit.models.batching import ACCELERATOR_TOKENS, CPU_TOKENS, batches
+from optikit.models.batching import batch_tokens, batches, padded
 from optikit.models.tokens import Ids, Question
 
 
 class Scorer(ABC):
     """The loop that all architectures share. They differ in what they keep of a stem."""
 
-    def __init__(self, network: Any) -> None:
-        self.network = network
-        self.batch_tokens = CPU_TOKENS if network.device.type == "cpu" else ACCELERATOR_TOKENS
+    def __init__(self, network: Any, opening: Callable[[], DynamicCache] = DynamicCache) -> None:
+        """`opening` gives one row of keys and values that the decoder starts with: a trained prefix."""
+        # Built without the model's config, a cache keeps every position, in sliding-window layers too.
+        self.network, self.opening = network, opening
+        self.batch_tokens = batch_tokens(network.device.type)
 
     @abstractmethod
     def read_stems(self, stems: list[Ids]) -> Iterator[tuple[list[int], Tensor, Any]]:
@@ -26,7 +29,6 @@ class Scorer(ABC):
     def read_tails(self, state: Any, rows: list[int], tails: list[Ids]) -> Tensor:
         """Go on from those rows of a state. Log-probabilities after every token, tail after tail."""
 
-    @torch.inference_mode()
     def label_logprobs(self, questions: Sequence[Question]) -> Tensor:
         totals = torch.zeros(len(questions), len(questions[0].branches), dtype=torch.float64)
         for batch, logprobs, state in self.read_stems([question.stem for question in questions]):
@@ -64,12 +66,22 @@ class Scorer(ABC):
         return output.logits[0].float().log_softmax(-1), output
 
     def pad(self, sequences: Sequence[Ids]) -> Tensor:
-        """Pads on the right, where no earlier position of a decoder can see it."""
-        width = max(map(len, sequences))
-        return self.tensor([ids + (0,) * (width - len(ids)) for ids in sequences])
+        return self.tensor(padded(sequences))
 
     def tensor(self, values: Any) -> Tensor:
         return torch.tensor(values, device=self.network.device)
+
+
+def rebuilt(cache: Any, change: Callable[[Tensor], Tensor]) -> DynamicCache:
+    """A new cache, since a forward pass grows the one that it is given."""
+    fresh = DynamicCache()
+    for index, layer in enumerate(cache.layers):
+        fresh.update(change(layer.keys), change(layer.values), index)
+    return fresh
+
+
+def repeated(cache: Any, rows: int) -> DynamicCache:
+    return rebuilt(cache, lambda states: states.expand(rows, -1, -1, -1))
 
 
 def last_positions(sequences: Sequence[Ids]) -> list[tuple[int, int]]:

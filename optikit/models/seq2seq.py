@@ -1,14 +1,14 @@
 """Scoring with encoder-decoder models."""
 
-import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from torch import Tensor
+from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
-from optikit.models.batching import batches
-from optikit.models.scoring import Scorer, all_positions, last_positions
+from optikit.models.batching import batches, masks
+from optikit.models.scoring import Scorer, all_positions, last_positions, rebuilt, repeated
 from optikit.models.tokens import Ids
 
 
@@ -26,19 +26,20 @@ class Seq2SeqScorer(Scorer):
         opening = (self.network.generation_config.decoder_start_token_id,)
         for batch in batches([len(stem) for stem in stems], self.batch_tokens):
             sequences, openings = [stems[i] for i in batch], [opening] * len(batch)
-            mask = self.pad([(1,) * len(ids) for ids in sequences])
+            mask = self.tensor(masks(sequences))
             logprobs, output = self.forward(
                 last_positions(openings),
                 input_ids=self.pad(sequences),
                 attention_mask=mask,
                 decoder_input_ids=self.pad(openings),
+                cache=EncoderDecoderCache(repeated(self.opening(), len(batch)), DynamicCache()),
                 use_cache=True,
             )
             yield batch, logprobs, Encoded(output.encoder_last_hidden_state, mask, output.cache)
 
     def read_tails(self, state: Encoded, rows: list[int], tails: list[Ids]) -> Tensor:
-        cache = copy.deepcopy(state.cache)
-        cache.reorder_cache(self.tensor(rows))
+        parts = state.cache.self_attention_cache, state.cache.cross_attention_cache
+        cache = EncoderDecoderCache(*(rebuilt(part, lambda states: states[rows]) for part in parts))
         return self.forward(
             all_positions(tails),
             encoder_outputs=BaseModelOutput(state.states[rows]),

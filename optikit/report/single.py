@@ -36,10 +36,10 @@ def show_run(console: Console, result: Result) -> None:
 def show_prompt(
     console: Console, prompt: Prompt, steps: tuple[Json, ...], start: Prompt | None = None
 ) -> None:
-    if start and start.instruction and start.instruction != prompt.instruction:
+    if start and start.instruction and prompt.instruction not in ("", start.instruction):
         console.print(heading("Changes"), word_diff(start.instruction, prompt.instruction), sep="\n")
     if steps:
-        console.print(heading("Accepted edits"))
+        console.print(heading("Chosen checkpoint" if prompt.weights else "Accepted edits"))
         console.print(facts((f"{n}.", describe_step(step)) for n, step in enumerate(steps, 1)))
     # Unwrapped, so that a copy from the terminal has no line breaks of ours.
     console.print(heading("Prompt (unchanged)" if prompt == start else "Prompt"))

@@ -1,0 +1,137 @@
+"""What the trained methods share: their options, and a search that pays before each step."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import PositiveFloat, PositiveInt
+
+from optikit.core.budget import TRAINING_PASS, Budget, Stop, StopReason
+from optikit.core.errors import Refused
+from optikit.core.run import Run
+from optikit.models.checkpoint import Checkpoint
+from optikit.models.trained import trained_class
+from optikit.prompts.evaluator import PromptEvaluator
+from optikit.prompts.method import Mode, PromptMethod, require_queries
+from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt
+
+from .schedule import Prices, Step, affordable, all_steps, hold_out
+
+if TYPE_CHECKING:
+    from optikit.models.trained.base import TrainedModel
+
+
+class TrainedMethod(PromptMethod):
+    kind: ClassVar[str]
+    reads_first: ClassVar[bool] = False
+    """Whether the model reads its training rows once before it learns."""
+
+    mode: Mode | None = None
+    """What the model sees beside the input. Unless told, no instruction."""
+    learning_rate: PositiveFloat | None = None
+    """AdamW's highest rate. Unless told, the one that docs/trained.md gives for this method."""
+    batch_size: PositiveInt = 8
+    """Examples in a step."""
+    epochs: PositiveInt = 30
+    """The most passes over the training rows. The budget usually allows fewer."""
+
+    @property
+    @abstractmethod
+    def tuned_rate(self) -> float: ...
+
+    @property
+    def queries_per_row(self) -> int:
+        return TRAINING_PASS
+
+    def checkpoint(self, problem: PromptProblem) -> Checkpoint:
+        return problem.checkpoint
+
+    def model_options(self, problem: PromptProblem) -> dict[str, Any]:
+        return self.model_dump(exclude=set(TrainedMethod.model_fields))
+
+    def starting_instruction(self, problem: PromptProblem) -> str:
+        """The start keeps the user's instruction, so that the gain is over the prompt that they had."""
+        return super().starting_instruction(problem) if self._sees_instruction else problem.start.instruction
+
+    def prompt(self, problem: PromptProblem) -> Prompt:
+        return problem.start if self._sees_instruction else replace(problem.start, instruction="")
+
+    def check(self, problem: PromptProblem, budget: Budget) -> None:
+        rows, held = hold_out(problem)
+        step = self.queries_per_row * min(self.batch_size, len(rows))
+        require_queries(budget, self.reads_first * len(rows) + step + len(held), "a batch and its check")
+        _ = self.checkpoint(problem).config
+
+    def search(self, run: Run) -> StopReason:
+        from .loop import out_of_memory
+
+        try:
+            return self._train(run)
+        except (RuntimeError, MemoryError) as error:
+            if not out_of_memory(error):
+                raise
+        raise Stop(
+            StopReason.FAILED,
+            f"Memory ran out. Lower batch_size (now {self.batch_size}), or choose a smaller model.",
+        )
+
+    def untrained(self, problem: PromptProblem, seed: int) -> "TrainedModel":
+        model = trained_class(self.kind)(
+            self.checkpoint(problem), problem.labels, self.model_options(problem)
+        )
+        model.initialise(seed)
+        return model
+
+    @property
+    def _sees_instruction(self) -> bool:
+        return self.mode in ("instruction", "instruction+examples") or self.start == "agnostic"
+
+    def _train(self, run: Run) -> StopReason:
+        from .loop import Diverged, Trainer
+
+        problem: PromptProblem = run.problem
+        prompt, seed = self.prompt(problem), int(run.rng.integers(2**32))
+        model = self.untrained(problem, seed)
+        texts = PromptEvaluator(model).texts(prompt, problem.examples)
+        prices = Prices(self.queries_per_row, model.count_tokens(texts))
+        rows, held = hold_out(problem)
+        steps = self._plan(run, rows, held, prices)
+        if self.reads_first:
+            run.charge(*prices.of(rows, training=False))
+            model.adapt_to([texts[row] for row in rows])
+        rate = self.learning_rate or self.tuned_rate
+        trainer = Trainer(model, texts, [example.label for example in problem.examples], rate, len(steps))
+        best = None
+        try:
+            for number, step in enumerate(steps, 1):
+                run.charge(*prices.of(step.rows, training=True))
+                loss = trainer.step(step.rows)
+                if step.look:
+                    run.charge(*prices.of(held, training=False))
+                    merit = trainer.look(held)
+                    if best is None or merit > best:
+                        best, prompt = merit, replace(prompt, weights=run.store(model, prompt.weights))
+                        run.recommend(prompt, merit[0], [f"step {number} of {len(steps)}, loss {loss:.3f}"])
+        except Diverged:
+            if best is None:
+                run.recommend(replace(prompt, weights=run.store(self.untrained(problem, seed))))
+            kept = "untrained model" if best is None else "best checkpoint before it"
+            raise Stop(
+                StopReason.DIVERGED,
+                f"The loss was no number at step {number}, so this is the {kept}. "
+                f"Lower learning_rate (now {rate:g}).",
+            ) from None
+        except Stop as stop:
+            if best is None:
+                raise Refused(f"No checkpoint was reached. {stop.message} Raise that cap.") from None
+            raise
+        finished = sum(len(step.rows) for step in steps) == self.epochs * len(rows)
+        return StopReason.DONE if finished else StopReason.BUDGET
+
+    def _plan(self, run: Run, rows: list[int], held: list[int], prices: Prices) -> list[Step]:
+        queries, tokens = prices.of(rows if self.reads_first else [], training=False)
+        wanted = all_steps(rows, self.batch_size, self.epochs, run.rng)
+        if steps := affordable(wanted, held, prices, run.remaining - queries, run.remaining_tokens - tokens):
+            return steps
+        raise Refused("The cap on tokens is too small for one step. Raise --max-tokens.")

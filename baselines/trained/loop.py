@@ -1,0 +1,74 @@
+"""The one training loop."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+from transformers import get_linear_schedule_with_warmup
+
+from optikit.models.batching import batch_tokens, batches
+from optikit.models.trained.base import TrainedModel
+from optikit.prompts.metrics import balanced_accuracy
+
+WARMUP = 0.1
+MAX_GRADIENT_NORM = 1.0
+
+
+class Diverged(Exception):
+    """The loss is no longer a number."""
+
+
+class Trainer:
+    """AdamW with linear warm-up and decay. Dropout stays off, so a seed fixes the result."""
+
+    def __init__(
+        self, model: TrainedModel, texts: Sequence[str], labels: Sequence[str], rate: float, steps: int
+    ) -> None:
+        self._model, self._texts, self._labels = model, texts, labels
+        self._lengths = model.count_tokens(texts)
+        self._gold = torch.tensor([model.labels.index(label) for label in labels])
+        # Every label weighs the same, as it does in balanced accuracy.
+        counts = Counter(labels)
+        self._shares = torch.tensor([len(labels) / len(counts) / counts[label] for label in labels])
+        self._weights = list(model.trainable().values())
+        self._optimizer = torch.optim.AdamW(self._weights, rate, fused=True)
+        # The schedule is zero at both of its ends, and no paid step should be.
+        self._schedule = get_linear_schedule_with_warmup(
+            self._optimizer, math.ceil(WARMUP * steps), steps + 1
+        )
+        self._optimizer.step()
+        self._schedule.step()
+
+    def step(self, rows: list[int]) -> float:
+        """Returns the loss. Long rows go through a few at a time, so that memory stays bounded."""
+        total = 0.0
+        tokens = batch_tokens(self._model.network.device.type)
+        for part in batches([self._lengths[row] for row in rows], tokens):
+            some = [rows[i] for i in part]
+            losses = self._model.losses([self._texts[row] for row in some], self._gold[some])
+            loss = (losses * self._shares[some]).sum() / len(rows)
+            loss.backward()
+            total += loss.item()
+        if not math.isfinite(total + torch.nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM).item()):
+            raise Diverged
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        self._schedule.step()
+        return total
+
+    @torch.no_grad()
+    def look(self, rows: list[int]) -> tuple[float, float]:
+        """Balanced accuracy, then the log-likelihood, since twenty rows make many ties."""
+        logprobs = self._model.logprobs([self._texts[row] for row in rows], self._model.labels)
+        if not logprobs.isfinite().all():
+            raise Diverged
+        predicted = [self._model.labels[index] for index in logprobs.argmax(1)]
+        likelihood = (logprobs[range(len(rows)), self._gold[rows]] * self._shares[rows]).mean().item()
+        return balanced_accuracy([self._labels[row] for row in rows], predicted), likelihood
+
+
+def out_of_memory(error: BaseException) -> bool:
+    # On a CPU and on Apple's GPUs, torch raises a plain RuntimeError.
+    worded = "can't allocate memory" in str(error) or "out of memory" in str(error)
+    return worded or isinstance(error, MemoryError | torch.OutOfMemoryError)

@@ -1,0 +1,69 @@
+"""Which rows train, which pick the checkpoint, and how many steps the budget buys."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from numpy.random import Generator
+
+from optikit.core.budget import FORWARD_PASS
+from optikit.core.errors import Refused
+from optikit.prompts.problem import PromptProblem
+from optikit.tasks.task import listed
+
+HELD_OUT = 0.2
+
+
+def hold_out(problem: PromptProblem) -> tuple[list[int], list[int]]:
+    """Positions in the score set to train on, and a fifth of each label's to pick the checkpoint on."""
+    groups: dict[str, list[int]] = {label: [] for label in problem.labels}
+    for position, example in enumerate(problem.examples):
+        groups[example.label].append(position)
+    if scarce := [repr(label) for label, rows in groups.items() if len(rows) < 2]:
+        raise Refused(
+            f"The score set has fewer than two rows of {listed(scarce)}: too few to train on one and check "
+            "on another. Raise --score-size, or add rows."
+        )
+    held = {row for rows in groups.values() for row in rows[: max(1, round(HELD_OUT * len(rows)))]}
+    return [row for row in range(len(problem.examples)) if row not in held], sorted(held)
+
+
+class Step(NamedTuple):
+    rows: list[int]
+    look: bool
+    """Whether the held-out rows are scored after it."""
+
+
+@dataclass(frozen=True)
+class Prices:
+    rate: int
+    """Queries for training on one row."""
+    tokens: Sequence[int]
+    """Of each row. They are charged at the same rate as queries."""
+
+    def of(self, rows: Sequence[int], training: bool) -> tuple[int, int]:
+        rate = self.rate if training else FORWARD_PASS
+        return rate * len(rows), rate * sum(self.tokens[row] for row in rows)
+
+
+def all_steps(rows: list[int], batch_size: int, epochs: int, rng: Generator) -> Iterator[Step]:
+    starts = range(0, len(rows), batch_size)
+    for _ in range(epochs):
+        order = rng.permutation(rows).tolist()
+        yield from (Step(order[start : start + batch_size], look=start == starts[-1]) for start in starts)
+
+
+def affordable(
+    steps: Iterable[Step], held: list[int], prices: Prices, queries: int, tokens: float
+) -> list[Step]:
+    """As many of the steps as leave enough for a look after the last."""
+    look_queries, look_tokens = prices.of(held, training=False)
+    kept: list[Step] = []
+    for step in steps:
+        step_queries, step_tokens = prices.of(step.rows, training=True)
+        if step_queries + look_queries > queries or step_tokens + look_tokens > tokens:
+            break
+        queries -= step_queries + look_queries * step.look
+        tokens -= step_tokens + look_tokens * step.look
+        kept.append(step)
+    return [*kept[:-1], *(step._replace(look=True) for step in kept[-1:])]
