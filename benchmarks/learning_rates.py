@@ -15,8 +15,8 @@ BUDGET, CHECK_SIZE = 1275, 200
 RATES = {
     "finetune": (1e-4, 3e-4, 1e-3),
     "adapter": (1e-3, 3e-3, 1e-2),
-    "lora": (3e-4, 1e-3, 3e-3),
-    "prefix": (3e-2, 1e-1, 3e-1),
+    "lora": (1e-3, 3e-3, 1e-2),
+    "prefix": (1e-1, 3e-1, 1.0),
     "prefix:projection=true": (1e-3, 3e-3, 1e-2),
     "head": (1e-3, 3e-3, 1e-2),
     "head:train_body=true": (1e-4, 3e-4, 1e-3),

@@ -11,10 +11,31 @@ class OneDnnLinear(nn.Linear):
     """torch multiplies float32 with MKL, which leaves AVX-512 unused on AMD. oneDNN uses it."""
 
     def forward(self, input: Tensor) -> Tensor:
-        learns = torch.is_grad_enabled() and (input.requires_grad or self.weight.requires_grad)
-        if learns or not input.is_cpu or input.dtype != torch.float32:
+        if not input.is_cpu or input.dtype != torch.float32:
             return super().forward(input)
-        return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
+        linear = _LinearWithGradient.apply if torch.is_grad_enabled() else _linear
+        return linear(input, self.weight, self.bias)
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+
+
+class _LinearWithGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(input if weight.requires_grad else None, weight)
+        return _linear(input, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (input, weight), (of_input, of_weight, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        rows = gradient.reshape(-1, len(weight))
+        return (
+            _linear(gradient.contiguous(), weight.T) if of_input else None,
+            _linear(rows.T.contiguous(), input.reshape(len(rows), -1).T) if of_weight else None,
+            rows.sum(0) if of_bias else None,
+        )
 
 
 def use_fast_kernels(network: Any) -> Any:
