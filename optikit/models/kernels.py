@@ -13,8 +13,10 @@ class OneDnnLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not input.is_cpu or input.dtype != torch.float32:
             return super().forward(input)
-        linear = _LinearWithGradient.apply if torch.is_grad_enabled() else _linear
-        return linear(input, self.weight, self.bias)
+        if not torch.is_grad_enabled():
+            return _linear(input, self.weight, self.bias)
+        rows = _LinearWithGradient.apply(input.reshape(-1, self.in_features), self.weight, self.bias)
+        return rows.view(*input.shape[:-1], self.out_features)
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -30,11 +32,10 @@ class _LinearWithGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (input, weight), (of_input, of_weight, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
-        rows = gradient.reshape(-1, len(weight))
         return (
             _linear(gradient.contiguous(), weight.T) if of_input else None,
-            _linear(rows.T.contiguous(), input.reshape(len(rows), -1).T) if of_weight else None,
-            rows.sum(0) if of_bias else None,
+            _linear(gradient.T.contiguous(), input.T) if of_weight else None,
+            gradient.sum(0) if of_bias else None,
         )
 
 
