@@ -22,6 +22,8 @@ SHIPPED = Path(__file__).parent / "rewrites"
 class Manual(PromptMethod):
     """Uses a rewritten instruction. Given several, it picks one on the score set, and pays for that."""
 
+    needs = "a labelled task, and a rewrite of its instruction"
+
     files: Several[Path] | None = None
     """Text files of one rewrite each, or folders of files named for their task. Unless told, the
     model-written rewrites that ship for the paper8 and quick8 tasks."""

@@ -7,36 +7,54 @@ if TYPE_CHECKING:
     from optikit.core.budget import Budget, StopReason
     from optikit.core.errors import InputError, Refused
     from optikit.core.method import Method
+    from optikit.core.params import Params, Permutation, Subset
     from optikit.core.run import Run
+    from optikit.core.scalars import Choice, Float, Int
+    from optikit.core.space import Space
     from optikit.harness.calls import compare, evaluate, optimize
+    from optikit.harness.export import to_optuna
+    from optikit.harness.numeric import maximize, minimize
     from optikit.harness.probe import probe
     from optikit.harness.result import Result
     from optikit.models.local import load_model
     from optikit.models.trained import load_trained
-    from optikit.prompts.method import PromptMethod
+    from optikit.prompts.method import PromptMethod, SpaceMethod
     from optikit.prompts.prompt import Prompt
+    from optikit.tasks.function import FunctionTask
     from optikit.tasks.load import load_task
     from optikit.tasks.task import Task
 
 # Each is imported at its first use, so that `optikit --help` waits for none of them.
 _HOMES = {
     "Budget": "core.budget",
+    "Choice": "core.scalars",
+    "Float": "core.scalars",
+    "FunctionTask": "tasks.function",
     "InputError": "core.errors",
+    "Int": "core.scalars",
     "Method": "core.method",
+    "Params": "core.params",
+    "Permutation": "core.params",
     "Prompt": "prompts.prompt",
     "PromptMethod": "prompts.method",
     "Refused": "core.errors",
     "Result": "harness.result",
     "Run": "core.run",
+    "Space": "core.space",
+    "SpaceMethod": "prompts.method",
     "StopReason": "core.budget",
+    "Subset": "core.params",
     "Task": "tasks.task",
     "compare": "harness.calls",
     "evaluate": "harness.calls",
     "load_model": "models.local",
     "load_task": "tasks.load",
     "load_trained": "models.trained",
+    "maximize": "harness.numeric",
+    "minimize": "harness.numeric",
     "optimize": "harness.calls",
     "probe": "harness.probe",
+    "to_optuna": "harness.export",
 }
 __all__ = list(_HOMES)
 

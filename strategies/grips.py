@@ -1,5 +1,6 @@
 """GrIPS (Prasad et al. 2023): phrase edits, a local-search rule and the paper's score."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Literal, Self
 
@@ -9,7 +10,7 @@ from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import Refused
 from optikit.core.method import Several
 from optikit.core.run import Run
-from optikit.prompts.edit_space import ALL_EDITS, EditKind, EditSpace
+from optikit.prompts.edit_space import ALL_EDITS, Draft, EditKind, EditSpace
 from optikit.prompts.method import PromptMethod, require_queries
 from optikit.prompts.metrics import PAPER_ALPHA
 from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER, Paraphraser
@@ -21,6 +22,8 @@ from .rules import LocalSearch
 
 class Grips(LocalSearch, PromptMethod):
     """Improves the instruction by deleting, swapping, paraphrasing and adding phrases."""
+
+    needs = "a labelled task with an instruction, and a paraphraser for the edit par"
 
     alpha: NonNegativeFloat = PAPER_ALPHA
     """Weight of the predictions' entropy in the score."""
@@ -70,9 +73,12 @@ class Grips(LocalSearch, PromptMethod):
         problem: PromptProblem = run.problem
         paraphraser = Paraphraser(self.paraphraser, self.paraphraser_prefix, problem.device)
         space = self._space(problem, lambda phrase: run.ask(paraphraser, phrase))
-        return self.climb(
-            run, space, lambda prompt, outputs: problem.score(prompt, problem.examples, outputs, self.alpha)
-        )
+
+        def paper_score(point: Draft) -> float:
+            prompt = space.decode(point)
+            return problem.score(prompt, problem.examples, run.evaluate([prompt])[0], self.alpha)
+
+        return self.climb(run, space, paper_score, itertools.repeat(space.start))
 
     def _space(self, problem: PromptProblem, paraphrases: Callable[[str], Sequence[str]]) -> EditSpace:
         return EditSpace(

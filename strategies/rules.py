@@ -12,8 +12,8 @@ from optikit.core.method import Method
 from optikit.core.run import Run
 from optikit.core.space import Space
 
-Objective = Callable[[Any, list[Any]], float]
-"""From a candidate and its outputs on the score set to a number, higher for better."""
+Objective = Callable[[Any], float]
+"""From a point to a number, higher for better. It pays through the run."""
 
 
 class Scored(NamedTuple):
@@ -38,7 +38,7 @@ class LocalSearch(Method):
     cooling: PositiveFloat = 5.0
     """Iterations over which the temperature falls by a factor of e (D)."""
     restart: bool = False
-    """Spend what is left of the budget on fresh searches from the start."""
+    """Spend what is left of the budget on fresh searches."""
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
@@ -48,29 +48,29 @@ class LocalSearch(Method):
             raise ValueError("temperature and cooling belong to annealing. Add anneal=true")
         return self
 
-    def climb(self, run: Run, space: Space, objective: Objective) -> StopReason:
+    def climb(self, run: Run, space: Space, objective: Objective, starts: Iterator[Any]) -> StopReason:
+        """Search from the first of `starts`, and from the next at each restart."""
         best = -math.inf
 
         def score(point: Any) -> Scored:
             """Recommends as it goes, since the budget can end in the middle of an iteration."""
             nonlocal best
-            candidate = space.decode(point)
-            value = objective(candidate, run.evaluate([candidate])[0])
+            value, candidate = objective(point), space.decode(point)
             if value > best:
                 best = value
                 run.recommend(candidate, value, space.steps(point))
             return Scored(point, candidate, value)
 
         while True:
-            reason, moved = self._search_once(space, score, run.rng)
+            reason, moved = self._search_once(space, next(starts), score, run.rng)
             if not (self.restart and moved):
                 return reason
 
     def _search_once(
-        self, space: Space, score: Callable[[Any], Scored], rng: Generator
+        self, space: Space, start: Any, score: Callable[[Any], Scored], rng: Generator
     ) -> tuple[StopReason, bool]:
         """Why the search ended, and whether it had found any candidate by then."""
-        bases, stale = [score(space.start)], 0
+        bases, stale = [score(start)], 0
         for iteration in range(self.iterations):
             candidates = [score(point) for base in bases for point in self._neighbours(space, base, rng)]
             if not candidates:

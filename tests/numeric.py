@@ -72,4 +72,4 @@ def wander(run):
 
 
 def timeless(outcome):
-    return replace(outcome, spent=replace(outcome.spent, seconds=0))
+    return replace(outcome, spent=outcome.spent._replace(seconds=0))

@@ -18,6 +18,7 @@ MAY_IMPORT = {
     "optikit/harness": PARTS,
     "optikit/report": [*PARTS, "harness"],
     "optikit/cli": [*PARTS, "harness", "report"],
+    "optikit/testing": [*PARTS, "harness"],
     "strategies": PARTS,
     "baselines": PARTS,
 }

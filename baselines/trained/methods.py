@@ -112,6 +112,7 @@ class Encoder(TrainedMethod):
     """Trains another model in place of the study's: an encoder with a classification head."""
 
     kind = "encoder"
+    needs = "a labelled task, and its own model"
 
     model: str = "distilbert/distilbert-base-uncased"
     """An encoder-only model, by name or folder."""

@@ -7,7 +7,7 @@ from typing import NoReturn
 from optikit.core.errors import InputError
 
 TASK_HELP = "a .csv, .tsv, .jsonl or Natural-Instructions .json file, or a name such as task109"
-SPEC_HELP = "name or name:key=value,key=value; `optikit methods` lists them"
+SPEC_HELP = "a name from `optikit methods`, or file.py:Class; then :key=value,key=value"
 
 
 class Parser(argparse.ArgumentParser):
@@ -55,7 +55,8 @@ def parser() -> Parser:
         sub.add_argument(
             "task", nargs="?", metavar="TASK", help=f"{TASK_HELP} (default: the bundled example)"
         )
-    command("methods", "list every method and its options")
+    methods = command("methods", "list every method and its options")
+    methods.add_argument("names", nargs="*", metavar="NAME", help="only these; also file.py:Class")
     return top
 
 

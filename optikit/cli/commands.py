@@ -11,7 +11,7 @@ from typing import Any
 from optikit.cli.live import LiveLine
 from optikit.core.budget import Budget, StopReason
 from optikit.core.storage import Json
-from optikit.harness.calls import DEFAULT_COMPARISON, DEFAULT_METHOD, TaskSource, plan
+from optikit.harness.calls import TaskSource, plan
 from optikit.harness.probe import probe
 from optikit.harness.result import Result
 from optikit.harness.settings import Settings
@@ -19,7 +19,7 @@ from optikit.report.comparison import show_comparison
 from optikit.report.inspection import inspection, show_inspection
 from optikit.report.methods import describe_methods, show_methods
 from optikit.report.probe import advice, show_probe
-from optikit.report.single import show_prompt, show_run
+from optikit.report.single import show_candidate, show_run
 from optikit.report.text import console, plain
 from optikit.tasks.files import read_text
 from optikit.tasks.load import load_task
@@ -46,8 +46,7 @@ def run(arguments: Namespace) -> int:
 
 def _optimize(arguments: Namespace) -> int:
     method = "no-search" if arguments.command == "evaluate" else arguments.method
-    task = _task(arguments, arguments.task)
-    results = _run_study(arguments, [task], [DEFAULT_METHOD if method is None else method])
+    results = _run_study(arguments, [arguments.task], method)
     if arguments.format == "table":
         for number, result in enumerate(results):
             if number:
@@ -57,7 +56,7 @@ def _optimize(arguments: Namespace) -> int:
 
 
 def _compare(arguments: Namespace) -> int:
-    results = _run_study(arguments, arguments.tasks or [None], arguments.method or DEFAULT_COMPARISON)
+    results = _run_study(arguments, arguments.tasks or [None], arguments.method)
     if arguments.format == "table":
         show_comparison(console(), results)
     return _finish(arguments, results)
@@ -83,13 +82,16 @@ def _inspect(arguments: Namespace) -> None:
 
 
 def _methods(arguments: Namespace) -> None:
+    methods = describe_methods(arguments.names)
     if arguments.format == "json":
-        _print_json({"methods": describe_methods()})
+        _print_json({"methods": methods})
     else:
-        show_methods(console(), describe_methods())
+        show_methods(console(), methods)
 
 
-def _run_study(arguments: Namespace, tasks: Sequence[TaskSource], methods: Sequence[str]) -> list[Result]:
+def _run_study(
+    arguments: Namespace, tasks: Sequence[TaskSource], methods: str | list[str] | None
+) -> list[Result]:
     budget = Budget(
         queries=Budget.queries if arguments.budget is None else arguments.budget,
         tokens=arguments.max_tokens,
@@ -98,10 +100,11 @@ def _run_study(arguments: Namespace, tasks: Sequence[TaskSource], methods: Seque
     )
     settings = {"budget": budget, "cache": not arguments.no_cache, **_given(arguments, *SETTINGS)}
     with LiveLine().shown() as line:
-        study = plan(tasks, methods, arguments.seeds, partial(_task, arguments), **settings)
+        alone = arguments.command != "compare"
+        study = plan(tasks, methods, arguments.seeds, partial(_task, arguments), alone, **settings)
         out = arguments.out or RUNS / study.name
         try:
-            results = study.run(out, line, alone=arguments.command != "compare")
+            results = study.run(out, line)
         except KeyboardInterrupt:
             _show_interruption(line, out)
             raise
@@ -114,10 +117,10 @@ def _show_interruption(line: LiveLine, out: Path) -> None:
     if line.latest:
         title, progress = line.latest
         best = progress.incumbent
-        score = "" if best.score is None else f", with a score of {best.score:.1f}"
+        score = "" if progress.score is None else f", with a score of {progress.score:.4g}"
         summary = f"\nInterrupted {title} after {progress.spent.queries:,} queries. The best so far{score}:"
         line.console.print(plain(summary, "bold"))
-        show_prompt(line.console, best.candidate, best.steps)
+        show_candidate(line.console, best.candidate, best.steps)
     line.console.print(plain(f"\nTo resume from {out}, run the same command again."), soft_wrap=True)
 
 

@@ -9,6 +9,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from optikit.core.run import Progress
+from optikit.prompts.prompt import Prompt
 from optikit.report.single import describe_step
 from optikit.report.text import console, duration, plain
 
@@ -27,10 +28,11 @@ class LiveLine(logging.Handler):
         if previous is None or previous[0] != title:
             self.console.print(plain(title, "bold"), soft_wrap=True)
         self._spinner.update(text=plain(_status(progress)))
-        improved = previous is None or previous[1].incumbent != progress.incumbent
-        if improved and progress.recommended and progress.incumbent.score is not None:
+        improved = previous is None or previous[1].incumbent is not progress.incumbent
+        # A function's run can improve hundreds of times in a second.
+        if improved and progress.score is not None and isinstance(progress.incumbent.candidate, Prompt):
             edits = [describe_step(step) for step in progress.incumbent.steps[-1:]]
-            line = f"  {progress.spent.queries:>6,} queries  score {progress.incumbent.score:.1f}"
+            line = f"  {progress.spent.queries:>6,} queries  score {progress.score:.1f}"
             self.console.print(plain("  ".join([line, *edits])), soft_wrap=True)
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -59,8 +61,8 @@ def _status(progress: Progress) -> str:
     if progress.ended:
         return "Testing on unseen examples"
     parts = [f"{spent.queries:,} of {budget.queries:,} queries"]
-    if progress.incumbent.score is not None:
-        parts.append(f"best score {progress.incumbent.score:.1f}")
+    if progress.score is not None:
+        parts.append(f"best score {progress.score:.4g}")
     if spent.queries:
         left = spent.seconds / spent.queries * (budget.queries - spent.queries)
         parts.append(

@@ -1,8 +1,10 @@
 """What a run may spend, what it has spent, and why it ends."""
 
 import math
+import operator
 from dataclasses import asdict, dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from optikit.core.errors import InputError
 
@@ -32,22 +34,18 @@ class Stop(BaseException):
         self.message = message
 
 
-@dataclass(frozen=True, slots=True)
-class Spend:
+class Spend(NamedTuple):
     queries: int = 0
     tokens: int = 0
     seconds: float = 0.0
     money: float = 0.0
     helper_calls: int = 0
 
-    def __add__(self, other: "Spend") -> "Spend":
-        return Spend(
-            self.queries + other.queries,
-            self.tokens + other.tokens,
-            self.seconds + other.seconds,
-            self.money + other.money,
-            self.helper_calls + other.helper_calls,
-        )
+    def __add__(self, other: "Spend") -> "Spend":  # type: ignore[override]
+        return Spend._make(map(operator.add, self, other))
+
+    def to_json(self) -> dict[str, float]:
+        return {unit: amount for unit, amount in zip(self._fields, self, strict=True) if amount}
 
 
 @dataclass(frozen=True)
@@ -84,10 +82,10 @@ class Ledger:
         self._caps = budget.caps()
 
     def approve(self, price: Spend) -> None:
-        total = self.spent + price
         for unit, cap in self._caps.items():
+            spent = getattr(self.spent, unit)
             # Time has no price in advance, so its cap holds between requests.
-            if total.seconds >= cap if unit == "seconds" else getattr(total, unit) > cap:
+            if spent >= cap if unit == "seconds" else spent + getattr(price, unit) > cap:
                 words = unit.replace("_", " ")
                 raise Stop(StopReason.BUDGET, f"The next request would pass the cap of {cap:,} {words}.")
 

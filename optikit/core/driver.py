@@ -4,7 +4,7 @@ import logging
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from optikit.core.method import Method
 from optikit.core.problem import Problem
 from optikit.core.run import Incumbent, Run, Watcher
 from optikit.core.storage import digest
+from optikit.core.tally import Tally
 from optikit.core.weights import WeightStore
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,8 @@ class Outcome:
     reason: StopReason
     message: str | None
     planned_by_budget: bool
+    incumbents: list[tuple[int, Incumbent]]
+    tally: Tally = field(compare=False)
 
 
 def run_method(
@@ -54,7 +57,15 @@ def run_method(
                 stop = _search(method, run)
             if book.replaying and stop.reason not in (StopReason.BUDGET, StopReason.FAILED):
                 raise Departure("the method now ends before its journal does")
-            return Outcome(run.incumbent, run.spent, stop.reason, stop.message, run.planned_by_budget)
+            return Outcome(
+                run.incumbent,
+                run.spent,
+                stop.reason,
+                stop.message,
+                run.planned_by_budget,
+                run.incumbents,
+                run.tally,
+            )
 
     try:
         return attempt()
@@ -71,7 +82,7 @@ def _search(method: Method, run: Run) -> Stop:
         stop = raised
     except InputError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         log.debug("The method failed.", exc_info=True)
         stop = Stop(StopReason.FAILED, f"{type(error).__name__}: {error}")
     return run.finish(stop)

@@ -2,13 +2,14 @@
 
 import itertools
 import json
+import zlib
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from optikit.core.storage import Json, digest, refuse_newer_format
+from optikit.core.storage import Json, refuse_newer_format
 
 FORMAT = 1
 
@@ -45,8 +46,9 @@ class Journal:
 
     def append(self, event: str, key: Json, **fields: Json) -> None:
         if self._file is not None:
-            record = {"event": event, "key": key, **fields}
-            self._file.write(json.dumps({**record, "check": digest(record)[:8]}).encode() + b"\n")
+            self._file.write(
+                _sealed(json.dumps({"event": event, "key": key, **fields}).encode()[:-1]) + b"\n"
+            )
             self._file.flush()
 
     def mark(self, event: str, key: Json, **fields: Json) -> None:
@@ -78,6 +80,11 @@ def set_aside(path: Path) -> Path:
     return path.rename(next(name for name in names if not name.exists()))
 
 
+def _sealed(opening: bytes) -> bytes:
+    """Closes a record with a checksum of the bytes before it."""
+    return b'%s, "check": "%08x"}' % (opening, zlib.crc32(opening))
+
+
 def _parse(lines: list[bytes], path: Path) -> list[Record]:
     records = []
     for number, line in enumerate(lines, 1):
@@ -86,7 +93,7 @@ def _parse(lines: list[bytes], path: Path) -> list[Record]:
         except (ValueError, TypeError):
             record = {}
         refuse_newer_format(path, record.get("format"), FORMAT)
-        if record.pop("check", None) != digest(record)[:8]:
+        if line != _sealed(line.rpartition(b', "check": ')[0]):
             raise Departure(f"line {number} of its journal is damaged")
         if record["event"] == "charge":
             raise Departure("its training was cut short")

@@ -1,7 +1,7 @@
 """A method is its options and one function."""
 
 from abc import abstractmethod
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -23,6 +23,9 @@ class Method(BaseModel):
     """Subclass it, declare options as fields, and write `search`. The run keeps all the books."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    needs: ClassVar[str] = "any problem"
+    """What `optikit methods` says that it takes to run."""
 
     @abstractmethod
     def search(self, run: Run) -> StopReason | None:

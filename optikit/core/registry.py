@@ -1,34 +1,55 @@
-"""Finds methods by name. Ours are entry points like anyone's."""
+"""Finds methods by name, file or module. Ours are entry points like anyone's."""
 
-from importlib.metadata import entry_points
+import importlib
+import importlib.util
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from pydantic import ValidationError
 
 from optikit.core.errors import InputError, choices
 from optikit.core.method import Method
+from optikit.core.storage import digest
 
 GROUP = "optikit.methods"
 
+MethodSource = str | Method | type[Method]
+
+_PLUG_IN = re.compile(r"(?P<name>[^=]+?\.py(:\w+)?|[\w.]+:[^\W\d]\w*)(:(?P<options>.*))?", re.DOTALL)
+
 
 def method_names() -> list[str]:
-    return sorted(entry_points(group=GROUP).names)
+    return sorted(_installed())
 
 
 def method_class(name: str) -> type[Method]:
-    if name not in method_names():
-        raise InputError(f"There is no method {name!r}. {choices(name, method_names())}")
-    point = entry_points(group=GROUP)[name]
-    try:
-        return point.load()
-    except Exception as error:
-        raise InputError(
-            f"The method {name!r} does not load from {point.value} ({error!r}). Reinstall its package."
-        ) from error
+    """`name` is an installed one, `file.py:Class` or `module:Class`."""
+    installed = _installed()
+    if name in installed:
+        return _checked(name, installed[name].load, "Mend or reinstall its package")
+    home, _, attribute = name.rpartition(":")
+    if name.endswith(".py"):
+        raise InputError(f"{name} does not say which class. Write {name}:ClassName.")
+    if home.endswith(".py"):
+        if not Path(home).is_file():
+            raise InputError(f"There is no file {home}. Check its path.")
+        return _checked(name, lambda: getattr(_import_file(Path(home).resolve()), attribute), "Mend it")
+    if not (home and _importable(home)):
+        raise InputError(f"There is no method {home or name!r}. {choices(home or name, sorted(installed))}")
+    return _checked(name, lambda: getattr(importlib.import_module(home), attribute), "Mend it")
 
 
 def load_method(spec: str) -> Method:
     """Build the method that a SPEC names: `name` or `name:key=value,key=value`."""
     name, _, listed = (part.strip() for part in spec.partition(":"))
+    if name not in _installed() and (match := _PLUG_IN.fullmatch(spec.strip())):
+        name, listed = match["name"], match["options"] or ""
     kind = method_class(name)
     options = _options(listed, spec)
     for key in options:
@@ -44,16 +65,84 @@ def load_method(spec: str) -> Method:
         raise InputError(f"In {spec!r}, {where}{cause.rstrip('.')}.") from error
 
 
-def spec_of(method: Method) -> str:
-    """A name for a method that was given as an object."""
-    kind = type(method)
-    installed = {point.value: point.name for point in entry_points(group=GROUP)}
-    name = installed.get(f"{kind.__module__}:{kind.__qualname__}", kind.__name__)
+def resolve(source: MethodSource) -> tuple[str, Method]:
+    """The method and its SPEC, which for an object is made from its options."""
+    if isinstance(source, str):
+        return source, load_method(source)
+    method = _checked(source.__name__, lambda: source, "Mend it")() if isinstance(source, type) else source
+    if not isinstance(method, Method):
+        raise InputError(f"{source!r:.60} is no method. Give a name, or subclass optikit.Method.")
+    name = _installed_name(type(method)) or type(method).__name__
     options = ",".join(
         f"{key}={'+'.join(map(str, value)) if isinstance(value, list) else value}"
         for key, value in method.model_dump(mode="json", exclude_defaults=True).items()
     )
-    return f"{name}:{options}" if options else name
+    return f"{name}:{options}" if options else name, method
+
+
+def stored_name(method: Method) -> str:
+    """The same however the options were spelled. Editing a class that is not installed changes it."""
+    kind, options = type(method), method.fingerprint()
+    if name := _installed_name(kind):
+        return f"{name}-{digest(options)[:8]}" if options else name
+    try:
+        # A script also holds the call, and changing that must not lose its runs.
+        source = inspect.getsource(kind if kind.__module__ == "__main__" else sys.modules[kind.__module__])
+    except (OSError, TypeError, KeyError):
+        source = ""
+    return f"{kind.__name__[:40]}-{digest(options, source)[:8]}"
+
+
+def _installed() -> dict[str, EntryPoint]:
+    """Ours come last, so that no other package can take their names."""
+    points = sorted(entry_points(group=GROUP), key=lambda point: point.value.startswith("optikit."))
+    return {point.name: point for point in points}
+
+
+def _installed_name(kind: type) -> str | None:
+    value = f"{kind.__module__}:{kind.__qualname__}"
+    return next((name for name, point in _installed().items() if point.value == value), None)
+
+
+def _checked(name: str, load: Callable[[], Any], fix: str) -> type[Method]:
+    try:
+        kind = load()
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"The method {name!r} does not load ({type(error).__name__}: {error}). {fix}."
+        ) from error
+    if not (isinstance(kind, type) and issubclass(kind, Method)):
+        raise InputError(f"{name} is no method. Make it a subclass of optikit.Method.")
+    if inspect.isabstract(kind):
+        raise InputError(f"{name} has no {min(kind.__abstractmethods__)}. Write it.")
+    return kind
+
+
+def _importable(module: str) -> bool:
+    _search_also(Path.cwd())
+    return importlib.util.find_spec(module.partition(".")[0] or module) is not None
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Under a name of its own, so that a `random.py` hides no other module."""
+    name = f"{path.stem.replace('.', '_')}_{digest(str(path), path.read_bytes().hex())[:8]}"
+    if name not in sys.modules:
+        _search_also(path.parent)
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            # From the source: bytecode can outlive an edit that is made within the same second.
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _search_also(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 def _options(listed: str, spec: str) -> dict[str, str]:

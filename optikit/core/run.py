@@ -4,7 +4,8 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,7 +14,10 @@ from optikit.core.budget import Budget, Ledger, Spend, Stop, StopReason
 from optikit.core.cache import Cache
 from optikit.core.evaluator import Evaluator, Helper
 from optikit.core.journal import Journal
+from optikit.core.problem import Domain
+from optikit.core.space import Space
 from optikit.core.storage import Json, digest
+from optikit.core.tally import Tally
 from optikit.core.weights import Weights, WeightStore
 
 MAX_FREE_IN_A_ROW = 1000
@@ -34,8 +38,8 @@ class Progress:
     spent: Spend
     budget: Budget
     incumbent: Incumbent
-    recommended: bool
-    """Whether the method chose the incumbent, and so its score."""
+    score: float | None
+    """The incumbent's, in the user's own direction."""
     ended: bool
 
 
@@ -61,23 +65,39 @@ class Run:
         watch: Watcher | None = None,
         weights: WeightStore | None = None,
     ) -> None:
-        self.problem = problem
+        self.problem, self.seed = problem, seed
         self.rng = np.random.default_rng(seed)
         self.incumbent = Incumbent(problem.start)
+        self.incumbents: list[tuple[int, Incumbent]] = []
+        """Each in turn, with the queries spent by then."""
         self.planned_by_budget = False
         """Whether the method has read `remaining`, so that another budget would make another search."""
         self._stop: Stop | None = None
-        self._evaluator, self._budget, self._seed = evaluator, budget, seed
+        self._evaluator, self._budget = evaluator, budget
         self._journal, self._cache, self._watch, self._weights = journal, cache, watch, weights
         self._ledger = Ledger(budget)
         self._score_keys = [evaluator.example_key(example) for example in problem.examples]
         self._positions = {key: position for position, key in enumerate(self._score_keys)}
-        self._outputs: dict[str, dict[str, Json]] = {}
+        self.tally = Tally(problem, self._score_keys)
         self._replies: dict[str, Json] = {}
         self._calls: Counter[str] = Counter()
-        self._recommended = False
+        self._recommended = self._training = False
         self._free_in_a_row = 0
         self._clock = time.perf_counter()
+
+    @property
+    def space(self) -> Space:
+        return self._domain.space
+
+    @property
+    def start(self) -> Any:
+        """The point of `space` to begin from."""
+        return self._domain.start
+
+    @property
+    def starts(self) -> tuple[Any, ...]:
+        """Points to try before any other: the original prompt, or those that the user gave, if any."""
+        return self._domain.starts
 
     @property
     def spent(self) -> Spend:
@@ -99,9 +119,13 @@ class Run:
 
     def evaluate(self, candidates: Sequence[Any], examples: Sequence[Any] | None = None) -> list[list[Json]]:
         """Each candidate's raw outputs on the examples, or on the whole score set."""
-        examples = self.problem.examples if examples is None else examples
-        keys = [self._evaluator.example_key(example) for example in examples]
-        return [self._request(candidate, examples, keys) for candidate in candidates]
+        examples, keys = self._keyed(examples)
+        return [self._request(candidate, examples, keys, None) for candidate in candidates]
+
+    def score(self, point: Any, examples: Sequence[Any] | None = None) -> float:
+        """The problem's objective at a point of `space`. Higher is better, for `minimize` too."""
+        candidate, (examples, keys) = self.space.decode(point), self._keyed(examples)
+        return self.problem.score(candidate, examples, self._request(candidate, examples, keys, point))
 
     def recommend(self, candidate: Any, score: float | None = None, steps: Sequence[Json] = ()) -> None:
         """Name the incumbent, with its score and the steps that led to it if there are any to report."""
@@ -109,14 +133,14 @@ class Run:
         encoded = self._evaluator.encode(candidate)
         self._journal.mark("recommend", digest(encoded), candidate=encoded, score=score, steps=list(steps))
         self._recommended = True
-        self.incumbent = Incumbent(candidate, score, tuple(steps))
+        self._crown(Incumbent(candidate, score, tuple(steps)))
         self._report()
 
     def ask(self, helper: Helper, request: Json) -> Json:
         """A helper's reply. It costs a helper call, and no queries."""
         self._raise_if_stopped()
         # Not drawn from `rng`, so that a helper's luck does not move the method's.
-        seed = int(digest(self._seed, self.spent.helper_calls)[:8], 16) if helper.samples else 0
+        seed = int(digest(self.seed, self.spent.helper_calls)[:8], 16) if helper.samples else 0
         key = digest(helper.identity, request, seed)
         if key in self._replies:
             self._count_free()
@@ -140,6 +164,7 @@ class Run:
         if queries < 1 or tokens < 0:
             raise ValueError(f"A step costs at least 1 query and 0 tokens, not {queries} and {tokens}.")
         self._buy("charge", queries, lambda: Spend(queries, tokens), lambda: None, None, {})
+        self._training = True
         self._report()
 
     def store(self, weights: Weights, replacing: str | None = None) -> str:
@@ -155,37 +180,55 @@ class Run:
     def finish(self, stop: Stop) -> Stop:
         """For the driver. A method that swallowed the run's own stop does not get to rename it."""
         self._stop = self._stop or stop
-        if self.spent.queries:
+        if self._training:
             # A training step runs after it is paid for, so the last one is on no bill yet.
             self._ledger.record(Spend(seconds=time.perf_counter() - self._clock))
         self._report()
         return self._stop
 
-    def _request(self, candidate: Any, examples: Sequence[Any], keys: list[str]) -> list[Json]:
+    @cached_property
+    def _domain(self) -> Domain:
+        return self.problem.domain(self.ask)
+
+    def _keyed(self, examples: Sequence[Any] | None) -> tuple[Sequence[Any], list[str]]:
+        if examples is None:
+            return self.problem.examples, self._score_keys
+        return examples, [self._evaluator.example_key(example) for example in examples]
+
+    def _request(self, candidate: Any, examples: Sequence[Any], keys: list[str], point: Any) -> list[Json]:
         self._raise_if_stopped()
         evaluator = self._evaluator
         candidate_key = evaluator.candidate_key(candidate)
-        known = self._outputs.setdefault(candidate_key, {})
-        unpaid = {key: example for key, example in zip(keys, examples, strict=True) if key not in known}
+        entry = self.tally.entry(candidate_key, candidate, point)
+        unpaid = {
+            key: example for key, example in zip(keys, examples, strict=True) if key not in entry.outputs
+        }
         if unpaid:
-            new = list(unpaid.values())
+            new, new_keys, replayed = list(unpaid.values()), list(unpaid), self._journal.replaying
             outputs = self._buy(
                 "request",
-                digest(candidate_key, list(unpaid)),
-                price=lambda: replace(evaluator.price(candidate, new), queries=len(new)),
+                digest(candidate_key, new_keys),
+                price=lambda: evaluator.price(candidate, new) + Spend(len(new)),
                 compute=lambda: evaluator.outputs(candidate, new),
-                cache_key=request_key(evaluator, candidate_key, list(unpaid)),
+                cache_key=request_key(evaluator, candidate_key, new_keys),
                 about={
                     "candidate": evaluator.encode(candidate),
-                    "examples": [self._positions.get(key, key) for key in unpaid],
+                    "examples": [self._positions.get(key, key) for key in new_keys],
                 },
             )
-            known.update(zip(unpaid, outputs, strict=True))
-        self._consider(candidate, known)
+            entry.outputs.update(zip(new_keys, outputs, strict=True))
+            entry.queries = self.spent.queries
+            # A fault stops a run once, so that it can resume when the cause is mended.
+            if not replayed and (fault := self.problem.fault(outputs)):
+                self._end(Stop(StopReason.FAILED, fault))
+        former = self.tally.best
+        self.tally.score(entry, candidate)
+        if (best := self.tally.best) is not former and best and not self._recommended:
+            self._crown(Incumbent(best.candidate, best.score))
         if not unpaid:
             self._count_free()
         self._report()
-        return [known[key] for key in keys]
+        return [entry.outputs[key] for key in keys]
 
     def _buy(
         self,
@@ -200,30 +243,29 @@ class Run:
         record = self._journal.replay(event, key)
         cost = Spend(**record["cost"]) if record else price()
         try:
-            self._ledger.approve(replace(cost, seconds=0.0))
+            self._ledger.approve(cost)
         except Stop as stop:
             self._end(stop)
         if record:
             answer = record["answer"]
         else:
             answer, computed = self._cache.fetch(cache_key, compute)
-            cost = replace(cost, seconds=time.perf_counter() - self._clock, money=cost.money * computed)
-            self._journal.append(event, key, **about, cost=asdict(cost), answer=answer)
+            seconds = round(time.perf_counter() - self._clock, 6)
+            cost = Spend(cost.queries, cost.tokens, seconds, cost.money * computed, cost.helper_calls)
+            self._journal.append(event, key, **about, cost=cost.to_json(), answer=answer)
         self._ledger.record(cost)
         self._clock = time.perf_counter()
         self._free_in_a_row = 0
         return answer
 
-    def _consider(self, candidate: Any, known: dict[str, Json]) -> None:
-        """Until the method recommends, only the whole score set can make an incumbent."""
-        if self._recommended or not self._positions.keys() <= known.keys():
-            return
-        score = self.problem.score(candidate, self.problem.examples, [known[key] for key in self._score_keys])
-        if score > (-math.inf if self.incumbent.score is None else self.incumbent.score):
-            self.incumbent = Incumbent(candidate, score)
+    def _crown(self, incumbent: Incumbent) -> None:
+        self.incumbent = incumbent
+        self.incumbents.append((self.spent.queries, incumbent))
 
     def _count_free(self) -> None:
         self._free_in_a_row += 1
+        if self.tally.complete >= self.problem.candidates:
+            self._end(Stop(StopReason.EXHAUSTED, f"All {self.tally.complete:,} points have been scored."))
         if self._free_in_a_row >= MAX_FREE_IN_A_ROW:
             self._end(Stop(StopReason.EXHAUSTED, f"{MAX_FREE_IN_A_ROW:,} requests in a row were repeats."))
 
@@ -237,6 +279,6 @@ class Run:
 
     def _report(self) -> None:
         if self._watch is not None:
-            self._watch(
-                Progress(self.spent, self._budget, self.incumbent, self._recommended, bool(self._stop))
-            )
+            best = self.incumbent
+            score = None if best.score is None else self.problem.sign * best.score
+            self._watch(Progress(self.spent, self._budget, best, score, bool(self._stop)))

@@ -10,9 +10,11 @@ from optikit.core.errors import InputError
 
 Json: TypeAlias = Any
 
+_canonical = json.JSONEncoder(sort_keys=True).encode
+
 
 def digest(*content: Json) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_canonical(content).encode()).hexdigest()[:32]
 
 
 def write_whole(path: Path, text: str) -> None:

@@ -6,24 +6,27 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from optikit.core.method import Method
+from optikit.core.registry import MethodSource
 from optikit.harness.cell import Monitor
 from optikit.harness.result import Result
 from optikit.harness.settings import Settings
 from optikit.harness.study import Study
 from optikit.harness.suites import expand_suites
+from optikit.tasks.function import FunctionTask, installed_function
 from optikit.tasks.load import load_task
 from optikit.tasks.task import Task
 
-TaskSource = Task | str | PathLike[str] | None
+TaskSource = Task | FunctionTask | str | PathLike[str] | None
 
-DEFAULT_METHOD = "grips"
-DEFAULT_COMPARISON = ("no-search", "grips")
+
+# For one run, and for a comparison.
+PROMPT_DEFAULTS = ["grips"], ["no-search", "grips"]
+FUNCTION_DEFAULTS = ["optuna"], ["random", "local", "optuna", "nevergrad"]
 
 
 def optimize(
     task: TaskSource = None,
-    method: str | Method = DEFAULT_METHOD,
+    method: MethodSource | None = None,
     *,
     seed: int = 0,
     out: str | PathLike[str] | None = None,
@@ -34,8 +37,9 @@ def optimize(
 
     The same call with the same `out` resumes. With no task, the bundled example runs.
     """
-    study = plan(as_task(task), method, [seed], **settings)
-    return study.run(None if out is None else Path(out), monitor, alone=True)[0]
+    return plan(task, method, [seed], alone=True, **settings).run(
+        None if out is None else Path(out), monitor
+    )[0]
 
 
 def evaluate(task: TaskSource = None, **options: Any) -> Result:
@@ -45,7 +49,7 @@ def evaluate(task: TaskSource = None, **options: Any) -> Result:
 
 def compare(
     tasks: TaskSource | Sequence[TaskSource] = None,
-    methods: str | Method | Sequence[str | Method] = DEFAULT_COMPARISON,
+    methods: MethodSource | Sequence[MethodSource] | None = None,
     *,
     seeds: int | Sequence[int] = 1,
     out: str | PathLike[str] | None = None,
@@ -61,25 +65,33 @@ def compare(
 
 def plan(
     tasks: TaskSource | Sequence[TaskSource],
-    methods: str | Method | Sequence[str | Method],
+    methods: MethodSource | Sequence[MethodSource] | None,
     seeds: int | Sequence[int],
     read: Callable[[str | None], Task] = load_task,
+    alone: bool = False,
     **settings: Any,
 ) -> Study:
-    """The study behind every call and command, not yet run. `read` loads each task that is named."""
+    """The study behind every call and command, not yet run. `read` loads each task that is named.
+
+    A study that is `alone` has one task and one method, and shares its folder with no other.
+    """
     listed = tasks if isinstance(tasks, Sequence) and not isinstance(tasks, str) else [tasks]
     sources: list[Any] = []
     # Names are expanded together, so that a task in two suites runs once.
     for named, group in groupby(listed, lambda task: isinstance(task, str | PathLike)):
         some = list(group)
-        sources += expand_suites(list(map(str, some))) if named else some
+        sources += expand_suites(list(map(str, some))) if named and not alone else some
+    loaded = [
+        source if isinstance(source, Task | FunctionTask) else installed_function(source) or read(source)
+        for source in sources
+    ]
+    if methods is None:
+        numeric = any(isinstance(task, FunctionTask) for task in loaded)
+        methods = (FUNCTION_DEFAULTS if numeric else PROMPT_DEFAULTS)[not alone]
     return Study(
-        [source if isinstance(source, Task) else read(source) for source in sources],
-        [methods] if isinstance(methods, str | Method) else methods,
+        loaded,
+        methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods],
         range(seeds) if isinstance(seeds, int) else seeds,
         Settings(**settings),
+        alone,
     )
-
-
-def as_task(source: TaskSource) -> Task:
-    return source if isinstance(source, Task) else load_task(source)

@@ -2,25 +2,23 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from optikit.core.budget import StopReason
 from optikit.core.driver import run_method
 from optikit.core.errors import InputError, Refused
 from optikit.core.method import Method
+from optikit.core.problem import Problem
 from optikit.core.run import Progress
 from optikit.core.weights import WeightStore, weight_store
-from optikit.harness.examiner import Examiner
+from optikit.harness.benches import Bench
+from optikit.harness.history import curve_of, history_of
 from optikit.harness.result import WEIGHTS, Result
-from optikit.harness.settings import Settings
 from optikit.harness.store import JOURNAL
-from optikit.prompts.evaluator import PromptEvaluator
-from optikit.prompts.method import PromptMethod, require_room
-from optikit.prompts.problem import PromptProblem
-from optikit.tasks.split import Split
-from optikit.tasks.task import Task
+from optikit.prompts.method import posed
 
 log = logging.getLogger(__name__)
 
@@ -30,89 +28,88 @@ Monitor = Callable[[str, Progress], None]
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    settings: Settings
-    task: Task
-    split: Split
+    bench: Bench
     spec: str
     method: Method
     seed: int
 
     @cached_property
-    def problem(self) -> PromptProblem:
-        return self.method.pose(self.settings.problem(self.task, self.split, self.seed), self.seed)
+    def problem(self) -> Problem:
+        return posed(self.method, self.bench.problem(self.seed), self.seed)
 
-    def refused(self, why: object) -> Result:
-        return self._result(stop_reason=StopReason.REFUSED, message=str(why))
+    @property
+    def title(self) -> str:
+        return f"{self.spec} · {self.bench.name} · seed {self.seed}"
 
-    def run(self, examiner: Examiner, folder: Path | None, monitor: Monitor | None) -> Result:
+    def ended(self, reason: StopReason, message: str | None, **fields: Any) -> Result:
+        return Result(
+            task=self.bench.name,
+            method=self.spec,
+            seed=self.seed,
+            caps=self.bench.settings.caps,
+            stop_reason=reason,
+            message=message,
+            **self.bench.about(self.method),
+            **fields,
+        )
+
+    def run(self, folder: Path | None, monitor: Monitor | None) -> Result:
         with weight_store(folder and folder / WEIGHTS) as weights:
-            result = self._run(examiner, folder, weights, monitor)
+            try:
+                result = self._run(folder, weights, monitor)
+            except Refused as why:
+                result = self.ended(StopReason.REFUSED, str(why))
             weights.keep_only(result.prompt.weights if result.prompt else None)
         return result
 
-    def _run(
-        self, examiner: Examiner, folder: Path | None, weights: WeightStore, monitor: Monitor | None
-    ) -> Result:
-        settings = self.settings
-        evaluator = PromptEvaluator(settings.language_model, weights)
-        try:
-            outcome = run_method(
-                self.method,
-                self.problem,
-                evaluator,
-                settings.caps,
-                self.seed,
-                journal=folder and folder / JOURNAL,
-                cache=settings.shared_cache,
-                watch=monitor and partial(monitor, f"{self.spec} · {self.task.name} · seed {self.seed}"),
-                weights=weights,
-            )
-        except Refused as why:
-            return self.refused(why)
-        if outcome.reason == StopReason.BUDGET and not outcome.spent.queries:
-            return self.refused(f"The budget is too small for one step. {outcome.message} Raise that cap.")
-        untested = self._result(
-            stop_reason=outcome.reason,
-            message=outcome.message,
-            planned_by_budget=outcome.planned_by_budget,
-            start=self.problem.start,
-            prompt=outcome.best.candidate,
-            steps=outcome.best.steps,
-            folder=folder and str(folder),
-            **asdict(outcome.spent),
+    def _run(self, folder: Path | None, weights: WeightStore, monitor: Monitor | None) -> Result:
+        bench, problem = self.bench, self.problem
+        evaluator = bench.evaluator(weights)
+        outcome = run_method(
+            self.method,
+            problem,
+            evaluator,
+            bench.settings.caps,
+            self.seed,
+            journal=folder and folder / JOURNAL,
+            cache=bench.settings.shared_cache,
+            watch=monitor and partial(monitor, self.title),
+            weights=weights,
         )
-        if outcome.reason == StopReason.FAILED:
-            return untested  # The model may be what failed, and half a search is no result of the method.
+        if outcome.reason == StopReason.BUDGET and not outcome.spent.queries:
+            raise Refused(f"The budget is too small for one step. {outcome.message} Raise that cap.")
+        result = self.ended(
+            outcome.reason,
+            outcome.message,
+            planned_by_budget=outcome.planned_by_budget,
+            folder=folder and str(folder),
+            **outcome.spent._asdict(),
+        )
         try:
-            return replace(untested, **examiner.measure(evaluator, self.problem, outcome.best.candidate))
+            result = replace(
+                result,
+                steps=outcome.best.steps,
+                curve=curve_of(outcome, problem, evaluator),
+                history=history_of(outcome, problem, evaluator),
+                **bench.found(evaluator, problem, outcome),
+            )
+            if result.stop_reason == StopReason.FAILED:
+                return result  # The model may be what failed, and half a search is no result of the method.
+            return replace(result, **bench.measure(evaluator, problem, result))
         except InputError:
             raise
         except Exception as error:
             log.debug("The test failed.", exc_info=True)
             message = f"While testing, {type(error).__name__}: {error}"
-            return replace(untested, stop_reason=StopReason.FAILED, message=message)
-
-    @property
-    def _result(self) -> Callable[..., Result]:
-        shared = self.settings.language_model.name
-        model = (isinstance(self.method, PromptMethod) and self.method.own_model) or shared
-        return partial(
-            Result,
-            task=self.task.name,
-            model=model,
-            in_place_of=None if model == shared else shared,
-            method=self.spec,
-            seed=self.seed,
-            caps=self.settings.caps,
-        )
+            return replace(result, stop_reason=StopReason.FAILED, message=message)
 
 
 def refusals(cells: Sequence[Cell]) -> dict[Cell, Result]:
     """Needs no weights. Each check covers all cells before the next, and the tokenizer's comes last."""
     checks: list[Callable[[Cell], object]] = [
         lambda cell: cell.problem,
-        lambda cell: cell.method.check(cell.problem, cell.settings.caps),
-        lambda cell: require_room(cell.problem, cell.problem.start),
+        lambda cell: cell.method.check(cell.problem, cell.bench.settings.caps),
+        lambda cell: cell.bench.check(cell.problem),
     ]
     refused: dict[Cell, Result] = {}
     for check in checks:
@@ -121,5 +118,10 @@ def refusals(cells: Sequence[Cell]) -> dict[Cell, Result]:
                 if cell not in refused:
                     check(cell)
             except Refused as why:
-                refused[cell] = cell.refused(why)
+                refused[cell] = cell.ended(StopReason.REFUSED, str(why))
+            except InputError:
+                raise
+            except (Exception, SystemExit) as error:
+                log.debug("The check failed.", exc_info=True)
+                refused[cell] = cell.ended(StopReason.FAILED, f"{type(error).__name__}: {error}")
     return refused

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike
 from statistics import stdev
 from typing import Any
 
@@ -14,7 +15,7 @@ from optikit.core.cache import Cache
 from optikit.core.errors import InputError
 from optikit.core.journal import Journal
 from optikit.core.run import Run
-from optikit.harness.calls import TaskSource, as_task
+from optikit.harness.benches.prompts import PromptBench
 from optikit.harness.cell import Monitor
 from optikit.harness.settings import Settings
 from optikit.prompts.edit_space import EditSpace
@@ -23,6 +24,8 @@ from optikit.prompts.method import require_instruction, require_queries, require
 from optikit.prompts.metrics import PAPER_ALPHA, standard_error
 from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER, Paraphraser
 from optikit.prompts.phrases import load_splitter
+from optikit.tasks.load import load_task
+from optikit.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +61,7 @@ class Probe:
 
 
 def probe(
-    task: TaskSource = None,
+    task: Task | str | PathLike[str] | None = None,
     *,
     seed: int = 0,
     paraphraser: str = DEFAULT_PARAPHRASER,
@@ -66,16 +69,17 @@ def probe(
     **settings: Any,
 ) -> Probe:
     """Score the start and five edits of it. A budget under 600 queries uses less of the score set."""
-    shared, task = Settings(**{"budget": PROBE_QUERIES, **settings}), as_task(task)
-    split = shared.split(task)
-    whole = shared.problem(task, split, seed)
+    shared = Settings(**{"budget": PROBE_QUERIES, **settings})
+    task = task if isinstance(task, Task) else load_task(task)
+    bench = PromptBench(task, shared)
+    whole = bench.problem(seed)
     require_instruction(whole)
     require_queries(shared.caps, (1 + CANDIDATES) * min(MIN_EXAMPLES, len(whole.examples)), "a probe")
     require_room(whole, whole.start)
     helper = Paraphraser(paraphraser, device=shared.device)
     _ = helper.identity  # Finds a mistyped name before any weights load.
     shared.language_model.prepare()
-    for warning in task.warnings + split.warnings:
+    for warning in bench.warnings:
         log.warning("%s: %s", task.name, warning)
     # Before the run's clock starts, or the seconds that it takes to load would count for every request.
     splitter = load_splitter()

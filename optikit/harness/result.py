@@ -1,10 +1,12 @@
 """What one run found and what it spent."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from optikit.core.budget import Budget, StopReason
 from optikit.core.storage import Json
+from optikit.harness.history import History
 from optikit.prompts.prompt import Prompt
 
 WEIGHTS = "weights"
@@ -15,7 +17,7 @@ class Result:
     """Accuracies run from 0 to 100. A field that does not apply is `None`."""
 
     task: str
-    model: str
+    model: str | None
     in_place_of: str | None = None
     """The study's model, if the method brought its own."""
     method: str
@@ -38,8 +40,17 @@ class Result:
     prompt: Prompt | None = None
     steps: tuple[Json, ...] = ()
     """The accepted edits that led from `start` to `prompt`."""
+    point: Json = None
+    """A function's best point, as its space stores it."""
+    best: Any = field(default=None, compare=False, repr=False)
+    """The best point or prompt itself."""
+    curve: tuple[tuple[int, float], ...] = field(default=(), repr=False)
+    """Queries spent and the score of the best so far, at each change."""
+    history: History | None = field(default=None, compare=False, repr=False)
+    """Of a run that has just been made. A stored run's lies in its folder."""
 
     metric: str = "balanced_accuracy"
+    lower_is_better: bool = False
     score: float | None = None
     """The metric on the score set, less the examples that the prompt shows."""
     test_value: float | None = None
@@ -47,7 +58,7 @@ class Result:
     test_balanced_accuracy: float | None = None
     start_test_accuracy: float | None = None
     start_test_balanced_accuracy: float | None = None
-    test_predictions: tuple[str, ...] = ()
+    test_predictions: tuple[str, ...] = field(default=(), repr=False)
     cut_inputs: int = 0
     """Score and test inputs that were cut to fit the model's context."""
 
@@ -57,6 +68,11 @@ class Result:
     @property
     def budget(self) -> int:
         return self.caps.queries
+
+    @property
+    def value(self) -> float | None:
+        """How good `best` is: by the test, or by the search if a failure left it untested."""
+        return self.score if self.test_value is None else self.test_value
 
     @property
     def instruction(self) -> str | None:
@@ -69,4 +85,6 @@ class Result:
         return Path(self.folder) / WEIGHTS / name if self.folder and name else None
 
     def to_json(self) -> dict[str, Json]:
-        return {**asdict(self), "budget": self.budget, "instruction": self.instruction}
+        fields = asdict(replace(self, best=None, history=None))
+        del fields["best"], fields["history"]
+        return {**fields, "budget": self.budget, "instruction": self.instruction}

@@ -6,13 +6,10 @@ from os import PathLike
 
 from optikit.core.budget import DEFAULT_QUERIES, Budget
 from optikit.core.cache import Cache, cache_home
-from optikit.core.errors import InputError
 from optikit.core.storage import Json
 from optikit.models.base import DEFAULT_MODEL, LanguageModel
 from optikit.models.checkpoint import Checkpoint
 from optikit.models.local import LocalModel
-from optikit.prompts.problem import PromptProblem
-from optikit.prompts.prompt import Prompt
 from optikit.tasks.split import DEFAULT_SCORE_SIZE, DEFAULT_TEST_SIZE, Sampling, Split, split_task
 from optikit.tasks.task import Task
 
@@ -47,17 +44,7 @@ class Settings:
     def split(self, task: Task) -> Split:
         return split_task(task, self.score_size, self.test_size, self.sampling)
 
-    def problem(self, task: Task, split: Split, seed: int) -> PromptProblem:
-        """Built from plain values, so that nothing in it leads back to the task or its test set."""
-        if not 0 <= seed < 2**32:
-            raise InputError(f"A seed runs from 0 to {2**32 - 1}, so {seed} is none. Give one in that range.")
-        start = Prompt(task.instruction or "", task.labels)
-        return PromptProblem(
-            start, split.score_set(seed), task.name, task.labels, self.language_model, self.device
-        )
-
     def fingerprint(self) -> dict[str, Json]:
-        """What must be the same for two runs to stand in one table."""
         return {
             "model": self.language_model.name,
             "dtype": self.dtype,

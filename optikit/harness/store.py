@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,9 +15,13 @@ from pydantic import TypeAdapter
 from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import InputError
 from optikit.core.storage import Json, refuse_newer_format, write_whole
+from optikit.harness.history import History
 from optikit.harness.result import Result
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
+HISTORY = "history.json"
 JOURNAL = "journal.jsonl"
 PROMPT = "prompt.txt"
 RESULT = "result.json"
@@ -24,10 +29,12 @@ STUDY = "study.json"
 
 
 class Store:
-    def __init__(self, folder: Path, settings: Json, tasks: dict[str, str], methods: list[str]) -> None:
-        """`tasks` maps each task's folder to a hash of its data and instruction."""
+    def __init__(
+        self, folder: Path, settings: Json, tasks: dict[str, str], methods: list[str], code: dict[str, str]
+    ) -> None:
+        """`tasks` and `code` map each task's folder to a hash of its data, and of its function."""
         self.folder = folder
-        self._study = {"settings": settings, "tasks": tasks, "methods": methods}
+        self._study = {"settings": settings, "tasks": tasks, "methods": methods, "code": code}
 
     @contextmanager
     def open(self, alone: bool) -> Iterator[None]:
@@ -73,6 +80,8 @@ class Store:
     def save(self, folder: Path, result: Result) -> None:
         if result.prompt:
             write_whole(folder / PROMPT, result.prompt.render() + "\n")
+        if result.history:
+            write_whole(folder / HISTORY, json.dumps({"format": FORMAT, **vars(result.history)}) + "\n")
         _write(folder / RESULT, {**result.to_json(), "folder": None})
 
     def _join(self, alone: bool) -> None:
@@ -88,15 +97,29 @@ class Store:
                 raise self._refusal(f"runs with {key} {held['settings'].get(key)}, not {value}")
         for task, content in ours["tasks"].items():
             if held["tasks"].get(task, content) != content:
-                raise self._refusal(f"runs on other rows or another instruction for {task}")
+                raise self._refusal(f"runs on other rows, another instruction or another space for {task}")
         for key in ("tasks", "methods"):
             if alone and not set(ours[key]) <= set(held[key]):
                 raise self._refusal(f"runs of other {key} ({', '.join(held[key])})")
-        ours["tasks"] = held["tasks"] | ours["tasks"]
+        if any(held["code"].get(task, code) != code for task, code in ours["code"].items()):
+            log.warning(
+                "The function has changed since the runs in %s began, and their values are kept. "
+                "If those no longer hold, choose another folder.",
+                self.folder,
+            )
+        ours["tasks"], ours["code"] = held["tasks"] | ours["tasks"], ours["code"] | held["code"]
         ours["methods"] = list(dict.fromkeys(held["methods"] + ours["methods"]))
 
     def _refusal(self, what: str) -> InputError:
         return InputError(f"{self.folder} holds {what}. Choose another --out.")
+
+
+def read_history(result: Result) -> History:
+    if result.history:
+        return result.history
+    if result.folder is None or not (Path(result.folder) / HISTORY).exists():
+        raise InputError(f"{result.method} on {result.task} has no history, since it never searched.")
+    return TypeAdapter(History).validate_python(_read(Path(result.folder) / HISTORY))
 
 
 def folder_name(text: str) -> str:

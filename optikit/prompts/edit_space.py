@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 
 from numpy.random import Generator
 
+from optikit.core.space import Space
 from optikit.core.storage import Json
 from optikit.prompts import edits
 from optikit.prompts.phrases import Span, Splitter
@@ -31,7 +32,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class EditSpace:
+class EditSpace(Space):
     prompt: Prompt
     split: Splitter
     paraphrases: Callable[[str], Sequence[str]]
@@ -57,6 +58,9 @@ class EditSpace:
 
     def steps(self, point: Draft) -> list[Json]:
         return list(point.steps)
+
+    def sample(self, rng: Generator) -> Draft:
+        return self.neighbour(self.start, rng) or self.start
 
     def neighbour(self, point: Draft, rng: Generator) -> Draft | None:
         for _ in range(ATTEMPTS):

@@ -28,15 +28,19 @@ def replace(text: str, spans: list[Span], replacements: dict[str, str]) -> str:
 
 
 def delete(text: str, spans: list[Span], phrase: str) -> str:
-    """Each occurrence takes one space with it, so that no gap is doubled or left dangling."""
-    for start, end in reversed(occurrences(text, spans, phrase)):
-        before, after = text[:start], text[end:]
-        if after.startswith(" ") and (not before or before[-1] in " \n(["):
-            after = after[1:]
-        elif not after[:1].isalnum():
-            before = before.removesuffix(" ")
-        text = before + after
+    for span in reversed(occurrences(text, spans, phrase)):
+        text = remove(text, span)
     return text
+
+
+def remove(text: str, span: Span) -> str:
+    """The span takes one space with it, so that no gap is doubled or left dangling."""
+    before, after = text[: span.start], text[span.end :]
+    if after.startswith(" ") and (not before or before[-1] in " \n(["):
+        after = after[1:]
+    elif not after[:1].isalnum():
+        before = before.removesuffix(" ")
+    return before + after
 
 
 def boundaries(spans: list[Span]) -> list[int]:

@@ -1,24 +1,33 @@
 """The options that every prompt method has."""
 
 from dataclasses import replace
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import NonNegativeInt, model_validator
 
 from optikit.core.budget import Budget
 from optikit.core.errors import InputError, Refused
-from optikit.core.method import Method
+from optikit.core.method import Method, Several
+from optikit.core.problem import Problem
+from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER
+from optikit.prompts.phrases import Level
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
+from optikit.prompts.prompt_params import Aspect, Freedom
 from optikit.tasks.split import balanced, shuffled
+from optikit.tasks.task import Example
 
 Mode = Literal["instruction", "instruction+examples", "examples"]
 
 PAPER_SHOTS = 4
+POOL_PER_SHOT = 4
 AGNOSTIC = "You will be given a task. Read and understand the task carefully, and appropriately answer {}."
 
 
 class PromptMethod(Method):
+    needs = "a labelled task"
+    takes_functions: ClassVar[bool] = False
+
     mode: Mode | None = None
     """What the prompt holds. Unless told, the instruction, with examples if `shots` asks for some."""
     shots: NonNegativeInt | None = None
@@ -61,6 +70,51 @@ class PromptMethod(Method):
             *others, last = (f"'{label}'" for label in problem.labels)
             return AGNOSTIC.format(f"{', '.join(others)} or {last}")
         return require_instruction(problem)
+
+
+class SpaceMethod(PromptMethod):
+    """Searches `run.space`, which is a function's own, or the one that these options make of a prompt."""
+
+    needs = "any problem"
+    takes_functions = True
+
+    vary: Several[Aspect] | None = None
+    """What may change in a prompt. Unless told, which phrases stay, and the examples if it shows any."""
+    level: Level = "phrase"
+    """The size of the instruction's pieces."""
+    paraphraser: str = DEFAULT_PARAPHRASER
+    """For vary=paraphrase: a chat model or a seq2seq paraphrase model."""
+
+    def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
+        """Examples that may be shown leave the score set too, so that all prompts are scored alike."""
+        most = len(problem.examples) // 2
+        problem = super().pose(problem, seed)
+        start, shown = problem.start, problem.start.examples
+        usual: list[Aspect] = ["keep"] if start.instruction else []
+        if shown:
+            usual.append("examples")
+        aspects = self.vary or tuple(usual)
+        spare: tuple[Example, ...] = ()
+        if "examples" in aspects:
+            count = min(POOL_PER_SHOT * len(shown), most) - len(shown)
+            spare = balanced(shuffled(problem.examples, f"pool {seed}"), count)
+        rest = tuple(example for example in problem.examples if example not in spare)
+        return replace(problem, examples=rest, freedom=Freedom(aspects, self.level, self.paraphraser, spare))
+
+    def check(self, problem: Problem, budget: Budget) -> None:
+        require_queries(budget, len(problem.examples), "scoring one candidate")
+        problem.domain()
+
+
+def posed(method: Method, problem: Problem, seed: int) -> Problem:
+    """The problem as the method's options set it up. Those for prompts make no sense on a function."""
+    if isinstance(problem, PromptProblem) or not isinstance(method, PromptMethod):
+        return method.pose(problem, seed)
+    if not method.takes_functions:
+        raise Refused(f"It needs {method.needs}. For a function use random, local, optuna or nevergrad.")
+    if given := sorted(method.model_dump(exclude_defaults=True).keys() & SpaceMethod.model_fields.keys()):
+        raise Refused(f"{given[0]} is an option for prompts, and this is a function. Drop it.")
+    return problem
 
 
 def require_instruction(problem: PromptProblem) -> str:

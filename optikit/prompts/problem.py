@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from optikit.core.errors import Refused
-from optikit.core.problem import Problem
+from optikit.core.problem import Ask, Domain, Problem
 from optikit.core.storage import Json
 from optikit.models.base import LanguageModel
 from optikit.models.checkpoint import Checkpoint
 from optikit.models.local import LocalModel
 from optikit.prompts.metrics import grips_score
+from optikit.prompts.paraphrase import Paraphraser
 from optikit.prompts.prompt import Prompt
+from optikit.prompts.prompt_params import Freedom, PromptParams
 from optikit.tasks.task import Example
 
 # A prompt that leaves an input less than this would be judged on scraps.
@@ -27,6 +29,15 @@ class PromptProblem(Problem[Prompt, Example]):
     """For counting tokens. Outputs come only through the run."""
     device: str = "auto"
     """Where a method's own models, such as a paraphraser, should run."""
+    freedom: Freedom = field(default_factory=Freedom)
+    """What `domain` lets a method vary."""
+
+    def domain(self, ask: Ask | None = None) -> Domain:
+        paraphraser = Paraphraser(self.freedom.paraphraser, device=self.device)
+        space = PromptParams(
+            self.start, self.freedom, lambda phrase: ask(paraphraser, phrase) if ask else (), self.fits
+        )
+        return Domain(space, space.start, (space.start,))
 
     def predict(self, prompt: Prompt, outputs: Sequence[Json]) -> list[str]:
         logprobs = np.asarray(outputs) + np.asarray(prompt.offsets or 0.0)

@@ -17,18 +17,25 @@ def show_comparison(console: Console, results: Sequence[Result]) -> None:
     tasks = list(dict.fromkeys(result.task for result in results))
     seeds = len({result.seed for result in results})
     first = results[0]
+    numeric = first.model is None
+    what = "Best value" if numeric else "Test balanced accuracy"
+    where = (
+        f"{'Lower' if first.lower_is_better else 'Higher'} is better"
+        if numeric
+        else first.in_place_of or first.model
+    )
     console.print(
-        plain(f"Test balanced accuracy, mean of {seeds} seed{'s' * (seeds > 1)}", "bold"),
-        plain(f"{first.in_place_of or first.model}, at most {first.budget:,} queries a run"),
+        plain(f"{what}, mean of {seeds} seed{'s' * (seeds > 1)}", "bold"),
+        plain(f"{where}, at most {first.budget:,} queries a run"),
         sep="\n",
     )
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("Method", overflow="fold")
-    for name in [*_short_names(tasks), *["Mean"] * (len(tasks) > 1)]:
+    for name in [*_short_names(tasks), *["Mean"] * (len(tasks) > 1 and not numeric)]:
         table.add_column(plain(name), justify="right", overflow="fold")
     for row, runs in _rows(results).items():
         means = [_mean([run for run in runs if run.task == task]) for task in tasks]
-        if len(tasks) > 1:
+        if len(tasks) > 1 and not numeric:
             means.append(_mean(runs) if all(run.test_value is not None for run in runs) else "-")
         table.add_row(plain(row), *means)
     console.print(Trimmed(table), plain("Spent in a run, on average", "bold"), Trimmed(_spend(results)))
@@ -64,7 +71,7 @@ def _mean(runs: list[Result]) -> str:
     values = [run.test_value for run in runs if run.test_value is not None]
     if len(values) < len(runs):
         return next(str(run.stop_reason) for run in runs if run.test_value is None)
-    return f"{fmean(values):.1f}"
+    return f"{fmean(values):.1f}" if runs[0].model else f"{fmean(values):.3g}"
 
 
 def _note(run: Result) -> str | None:

@@ -1,6 +1,7 @@
 """Every installed method and its options, from its class."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -13,25 +14,38 @@ from optikit.core.storage import Json
 from optikit.report.text import Trimmed, facts, heading, plain
 
 
-def describe_methods() -> list[Json]:
-    return [_describe(name) for name in method_names()]
+def describe_methods(names: Sequence[str] = ()) -> list[Json]:
+    """In the whole list a broken plug-in shows its error, and the others stand as usual."""
+    if names:
+        return [_describe(name) for name in names]
+    methods = []
+    for name in method_names():
+        try:
+            methods.append(_describe(name))
+        except InputError as error:
+            methods.append({"name": name, "summary": str(error), "needs": None, "options": []})
+    return methods
 
 
 def show_methods(console: Console, methods: list[Json]) -> None:
     console.print("Choose one with --method NAME, or --method NAME:key=value,key=value.")
     for method in methods:
         console.print(heading(method["name"]), plain(method["summary"]), sep="\n")
+        if method["needs"]:
+            console.print(plain(f"Needs {method['needs']}."))
         if method["options"]:
             console.print(Trimmed(Padding.indent(facts(map(_option_row, method["options"])), 2)))
 
 
 def _describe(name: str) -> Json:
-    try:
-        kind = method_class(name)
-    except InputError as error:
-        return {"name": name, "summary": str(error), "options": []}
+    kind = method_class(name)
     options = [_option(key, field) for key, field in kind.model_fields.items()]
-    return {"name": name, "summary": inspect.cleandoc(kind.__doc__ or ""), "options": options}
+    return {
+        "name": name,
+        "summary": inspect.cleandoc(kind.__doc__ or ""),
+        "needs": kind.needs,
+        "options": options,
+    }
 
 
 def _option(name: str, field: FieldInfo) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console, RenderableType
 
@@ -22,20 +23,29 @@ STOPS = {
 
 
 def show_run(console: Console, result: Result) -> None:
-    console.print(plain(f"{result.method} on {result.task} ({result.model}, seed {result.seed})", "bold"))
-    if result.start and result.prompt:
-        show_prompt(console, result.prompt, result.steps, result.start)
+    model = f"{result.model}, " if result.model else ""
+    console.print(plain(f"{result.method} on {result.task} ({model}seed {result.seed})", "bold"))
+    if result.prompt or result.point is not None:
+        show_candidate(console, result.prompt or result.point, result.steps, result.start)
     console.print()
     console.print(facts(_figures(result)))
     if result.weights:
         console.print(plain(f"\nThe prompt needs the trained weights in {result.weights}"), soft_wrap=True)
-    elif result.folder:
+    elif result.folder and result.prompt:
         console.print(plain(f"\nThe prompt is in {Path(result.folder) / PROMPT}"), soft_wrap=True)
 
 
-def show_prompt(
-    console: Console, prompt: Prompt, steps: tuple[Json, ...], start: Prompt | None = None
+def show_candidate(
+    console: Console, candidate: Any, steps: tuple[Json, ...], start: Prompt | None = None
 ) -> None:
+    if isinstance(candidate, Prompt):
+        _show_prompt(console, candidate, steps, start)
+    else:
+        values = candidate if isinstance(candidate, dict) else {"x": candidate}
+        console.print(heading("Best point"), facts((name, str(x)) for name, x in values.items()), sep="\n")
+
+
+def _show_prompt(console: Console, prompt: Prompt, steps: tuple[Json, ...], start: Prompt | None) -> None:
     if start and start.instruction and prompt.instruction not in ("", start.instruction):
         console.print(heading("Changes"), word_diff(start.instruction, prompt.instruction), sep="\n")
     if steps:
@@ -72,15 +82,14 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
                 figure += plain(f"({after - before:+.1f})", "green" if after > before else "yellow")
             yield name, figure
         yield "Test set", f"{len(result.test_predictions)} examples that no search can see"
-    if result.score is not None:
+    if result.model is None and result.value is not None:
+        yield "Value", f"{result.value:.6g} ({'lower' if result.lower_is_better else 'higher'} is better)"
+    elif result.score is not None:
         yield "Score set", f"{result.score:.1f} balanced accuracy"
     if result.cut_inputs:
         yield "Cut inputs", f"{result.cut_inputs} lost their end to fit the model's context"
-    yield (
-        "Spent",
-        f"{result.queries:,} of {result.budget:,} queries, {result.tokens:,} tokens, "
-        f"{result.helper_calls} helper calls, {duration(result.seconds)}",
-    )
+    language = f"{result.tokens:,} tokens, {result.helper_calls} helper calls, " if result.model else ""
+    yield "Spent", f"{result.queries:,} of {result.budget:,} queries, {language}{duration(result.seconds)}"
     if result.trained_parameters:
         yield "Trained", f"{result.trained_parameters:,} parameters"
     if result.in_place_of:

@@ -13,7 +13,7 @@ def test_a_warm_cache_saves_calls_and_money_but_no_queries_or_tokens(tmp_path):
     warm = timeless(play(wander, 50, evaluator, cache=Cache(tmp_path)))
     assert off == cold
     assert cold.spent.money > 0
-    assert warm == replace(cold, spent=replace(cold.spent, money=0))
+    assert warm == replace(cold, spent=cold.spent._replace(money=0))
     assert evaluator.pairs == []
 
 

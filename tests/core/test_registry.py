@@ -3,13 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optikit.core.errors import InputError
-from optikit.core.registry import load_method, method_names, spec_of
+from optikit.core.registry import load_method, method_names, resolve
 
 
 def test_a_spec_gives_typed_frozen_options():
     method = load_method("grips: beam=5, alpha=0,edits=del+swap,restart=true")
     assert (method.beam, method.alpha, method.edits, method.restart) == (5, 0.0, ("del", "swap"), True)
-    assert load_method(spec_of(method)) == method
+    assert load_method(resolve(method)[0]) == method
     with pytest.raises(ValueError, match="frozen"):
         method.beam = 2
 
@@ -55,5 +55,5 @@ def test_another_packages_methods_load_as_ours_do(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert {"idle", "grips"} <= set(method_names())
     assert load_method("idle:naps=3").naps == 3
-    with pytest.raises(InputError, match="does not load from nowhere:Method"):
+    with pytest.raises(InputError, match="does not load .*nowhere"):
         load_method("broken")

@@ -1,6 +1,6 @@
 import math
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import cycle, repeat
 from typing import Any
 
 import pytest
@@ -37,7 +37,9 @@ class Climb(LocalSearch):
     space: Any
 
     def search(self, run):
-        return self.climb(run, self.space, lambda _, outputs: outputs[0])
+        return self.climb(
+            run, self.space, lambda point: run.evaluate([point])[0][0], repeat(self.space.start)
+        )
 
 
 def climb(space, height, budget=1000, seed=0, **options):

@@ -1,0 +1,207 @@
+"""Spaces of one value. General optimizers know these three, and every parameter is built from them."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, TypeAlias
+
+from numpy.random import Generator
+
+from optikit.core.errors import InputError
+from optikit.core.space import Space
+from optikit.core.storage import Json
+
+Flat: TypeAlias = dict[str, Any]
+"""The values of a parameter's scalars, by name, as JSON."""
+
+# A neighbour's step is between these shares of the range, on a log scale: some explore, some refine.
+SMALLEST_STEP, LARGEST_STEP = 0.001, 0.5
+
+
+class Parameter(Space):
+    """A space that Optuna and Nevergrad can search, since it comes apart into named scalars."""
+
+    @abstractmethod
+    def scalars(self, name: str = "") -> dict[str, "Scalar"]: ...
+
+    @abstractmethod
+    def flatten(self, point: Any, name: str = "") -> Flat: ...
+
+    @abstractmethod
+    def assemble(self, flat: Flat, name: str = "") -> Any: ...
+
+
+class Scalar(Parameter):
+    def scalars(self, name: str = "") -> dict[str, "Scalar"]:
+        return {name or "x": self}
+
+    def flatten(self, point: Any, name: str = "") -> Flat:
+        return {name or "x": self.to_json(point)}
+
+    def assemble(self, flat: Flat, name: str = "") -> Any:
+        return self.from_json(flat[name or "x"])
+
+
+@dataclass(frozen=True)
+class Number(Scalar):
+    low: float
+    high: float
+    log: bool = False
+    step: float | None = None
+
+    def __post_init__(self) -> None:
+        if not all(_is_finite(x) for x in (self.low, self.high, self.step or 0)):
+            raise InputError(f"{self} needs finite numbers.")
+        if self.low > self.high or (self.low == self.high and self.step is None):
+            raise InputError(f"{self} has empty or reversed bounds. Give the lower bound first.")
+        if self.log and self.low <= 0:
+            raise InputError(f"{self} is on a log scale, so its lower bound must be above 0.")
+        if self.step is not None and (self.step <= 0 or 0 < self.high - self.low < self.step * (1 - 1e-9)):
+            raise InputError(f"{self} needs a step above 0 and within its range.")
+        if self.log and self.step is not None and not (isinstance(self, Int) and self.step == 1):
+            raise InputError(f"{self} has both a log scale and a step. Drop one.")
+
+    @cached_property
+    def size(self) -> float:
+        return math.inf if self.step is None else math.floor((self.high - self.low) / self.step + 1e-9) + 1
+
+    def sample(self, rng: Generator) -> Any:
+        return self._at(rng.random())
+
+    def neighbour(self, point: Any, rng: Generator) -> Any:
+        if self.size == 1:
+            return None
+        move = rng.normal() * SMALLEST_STEP * (LARGEST_STEP / SMALLEST_STEP) ** rng.random()
+        low, high = self._ends
+        here = ((math.log(point) if self.log else point) - low) / (high - low)
+        # A step too small to leave the point becomes the grid's own, and at a bound it turns back.
+        least = math.copysign(self.step or 0, move)
+        tries = (
+            self._at(here + move),
+            self.snap(point + least),
+            self._at(here - move),
+            self.snap(point - least),
+        )
+        return next((other for other in tries if other != point), None)
+
+    def snap(self, value: float) -> Any:
+        """The nearest point."""
+        if self.step is not None:
+            steps = min(max(round((value - self.low) / self.step), 0), self.size - 1)
+            value = float(f"{self.low + steps * self.step:.15g}")
+        return float(min(max(value, self.low), self.high))
+
+    def from_json(self, stored: Json) -> Any:
+        return self.snap(stored)
+
+    def validate(self, point: Any) -> Any:
+        if not (_is_finite(point) and abs(self.snap(point) - point) <= 1e-9 * (self.step or 0)):
+            raise InputError(f"{point!r} is not in {self}")
+        return self.snap(point)
+
+    def describe(self) -> Json:
+        numbers = {key: x if x is None or key == "log" else float(x) for key, x in asdict(self).items()}
+        return {"kind": type(self).__name__, **numbers}
+
+    @cached_property
+    def _ends(self) -> tuple[float, float]:
+        """Half a step beyond the first and last points, so that they are as likely as the rest."""
+        margin = (self.step or 0) / 2
+        low, high = self.low - margin, self.snap(self.high) + margin
+        return (math.log(low), math.log(high)) if self.log else (low, high)
+
+    def _at(self, share: float) -> Any:
+        low, high = self._ends
+        position = low + min(max(share, 0), 1) * (high - low)
+        return self.snap(math.exp(position) if self.log else position)
+
+
+class Float(Number):
+    """A number from `low` to `high`, both included: evenly, on a log scale, or in steps from `low`."""
+
+
+@dataclass(frozen=True)
+class Int(Number):
+    """A whole number from `low` to `high`, both included."""
+
+    step: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.step is None or any(x != int(x) for x in (self.low, self.high, self.step)):
+            raise InputError(f"{self} needs whole numbers. Use Float for others.")
+
+    def snap(self, value: float) -> int:
+        steps = min(max(round((value - self.low) / self.step), 0), self.size - 1)
+        return int(self.low) + int(steps) * int(self.step)
+
+
+class Items:
+    """Any objects, named in JSON by themselves if they can be, and otherwise by their position."""
+
+    def __init__(self, items: Sequence[Any], owner: str) -> None:
+        if isinstance(items, str | set | frozenset) or not len(items := list(items)):
+            raise InputError(f"{owner} needs a list of one or more items, not {items!r}.")
+        self.items = tuple(items)
+        plain = all(
+            x is None or type(x) in (str, bool) or (type(x) in (int, float) and x == x) for x in items
+        )
+        if plain and len(set(items)) < len(items):
+            raise InputError(f"{owner} lists an item twice: {items!r}. Drop one.")
+        self.names = self.items if plain else tuple(range(len(items)))
+        self._by_name = dict(zip(self.names, self.items, strict=True))
+        self._by_identity = {id(item): position for position, item in enumerate(self.items)}
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def position(self, item: Any) -> int:
+        if (found := self._by_identity.get(id(item))) is not None:
+            return found
+        if item not in self.items:
+            raise InputError(f"{item!r} is not among {list(self.items)!r}")
+        return self.items.index(item)
+
+    def name(self, item: Any) -> Json:
+        return self.names[self.position(item)]
+
+    def named(self, name: Json) -> Any:
+        return self._by_name[name]
+
+
+class Choice(Scalar):
+    """One of the options, which have no order."""
+
+    def __init__(self, options: Sequence[Any]) -> None:
+        self.options = Items(options, "Choice")
+
+    @property
+    def size(self) -> float:
+        return len(self.options)
+
+    def sample(self, rng: Generator) -> Any:
+        return self.options.items[int(rng.random() * len(self.options))]
+
+    def neighbour(self, point: Any, rng: Generator) -> Any:
+        if len(self.options) == 1:
+            return None
+        return self.options.items[self.options.position(point) - int(rng.integers(1, len(self.options)))]
+
+    def to_json(self, point: Any) -> Json:
+        return self.options.name(point)
+
+    def from_json(self, stored: Json) -> Any:
+        return self.options.named(stored)
+
+    def validate(self, point: Any) -> Any:
+        return self.options.items[self.options.position(point)]
+
+    def describe(self) -> Json:
+        return {"kind": "Choice", "options": list(self.options.names)}
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

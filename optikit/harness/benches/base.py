@@ -1,0 +1,56 @@
+"""What a cell needs of any task."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from optikit.core.driver import Outcome
+from optikit.core.evaluator import Evaluator
+from optikit.core.method import Method
+from optikit.core.storage import Json
+from optikit.core.weights import WeightStore
+from optikit.harness.result import Result
+from optikit.harness.settings import Settings
+
+Fields = dict[str, Any]
+"""Of a `Result`."""
+
+
+class Bench(ABC):
+    name: str
+    settings: Settings
+    content: str
+    """A hash of the data, or of the space."""
+    fingerprint: dict[str, Json]
+    """The settings that must be the same for two runs to stand in one table."""
+    code: str | None = None
+    """A hash of a function's code. A change of it is only warned of, since it may be a repair."""
+    warnings: tuple[str, ...] = ()
+
+    @abstractmethod
+    def problem(self, seed: int) -> Any:
+        """Nothing in it leads back to the task or its test set."""
+
+    @abstractmethod
+    def evaluator(self, weights: WeightStore) -> Evaluator: ...
+
+    @abstractmethod
+    def about(self, method: Method) -> Fields:
+        """What is known before the run."""
+
+    @abstractmethod
+    def found(self, evaluator: Any, problem: Any, outcome: Outcome) -> Fields:
+        """What the search returned."""
+
+    @abstractmethod
+    def measure(self, evaluator: Any, problem: Any, result: Result) -> Fields:
+        """How good that is. This costs no queries, and no method sees any of it."""
+
+    @abstractmethod
+    def best(self, result: Result) -> Any:
+        """The candidate, from its stored form."""
+
+    def check(self, problem: Any) -> None:  # noqa: B027
+        """Raise `Refused` if the posed problem cannot be evaluated."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Load what evaluating takes, or raise `InputError`."""

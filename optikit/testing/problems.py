@@ -1,0 +1,81 @@
+"""Small problems that count how often they are really evaluated."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from optikit.core.params import Params
+from optikit.core.scalars import Choice, Float, Int
+from optikit.core.storage import Json
+from optikit.harness.benches import Bench, bench_for
+from optikit.harness.settings import Settings
+from optikit.models.base import LanguageModel
+from optikit.tasks.function import FunctionTask
+from optikit.tasks.task import Task
+
+SPACE = Params(x=Float(-5, 5), y=Float(0.01, 10, log=True), n=Int(1, 9), kind=Choice(["a", "b", "c"]))
+INSTRUCTION = "Read the note. Think about the weather, and about the season. Say if it is good or bad."
+ROWS = [
+    (f"{word} on day {n}", label) for n in range(24) for word, label in [("sun", "good"), ("rain", "bad")]
+]
+
+
+@dataclass
+class Meter:
+    calls: int = 0
+
+
+class StandInModel:
+    """Leans to the right label, with noise that depends on the whole prompt."""
+
+    name = identity = "stand-in"
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+
+    def prepare(self) -> None:
+        pass
+
+    def count_tokens(self, prompts: Sequence[str]) -> list[int]:
+        return [len(prompt.split()) for prompt in prompts]
+
+    def room(self, labels: Sequence[str]) -> int:
+        return 512
+
+    def label_logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> np.ndarray:
+        self._meter.calls += len(prompts)
+        logits = np.array(
+            [np.random.default_rng(zlib.crc32(p.encode())).normal(size=len(labels)) for p in prompts]
+        )
+        logits[:, -1] += [0.5 if prompt.rfind("sun") > prompt.rfind("rain") else -0.5 for prompt in prompts]
+        return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
+
+class StandInParaphraser:
+    identity, samples, max_calls = "stand-in", False, None
+
+    def reply(self, request: Json, seed: int) -> Json:
+        return [f"{word} {request}" for word in ("please", "now", "just")]
+
+
+def benches(model: LanguageModel | None) -> Iterator[tuple[Bench, Meter]]:
+    meter = Meter()
+
+    def bowl(point: dict[str, Any], seed: int | None = None) -> float:
+        meter.calls += 1
+        noise = 0.0 if seed is None else np.random.default_rng(seed).normal() * point["x"]
+        return (
+            (point["x"] - 1) ** 2 + abs(point["y"] - 2) + abs(point["n"] - 3) + (point["kind"] != "b") + noise
+        )
+
+    settings = Settings(model=model or StandInModel(meter), score_size=10, test_size=4, cache=False)
+    tasks: list[Task | FunctionTask] = [
+        FunctionTask("function", bowl, SPACE),
+        FunctionTask("noisy function", bowl, SPACE, noisy=True, repeats=3),
+        Task.from_rows("labelled task", ROWS, INSTRUCTION),
+    ]
+    for task in tasks:
+        yield bench_for(task, settings), meter

@@ -1,0 +1,116 @@
+"""Nevergrad's optimizers, by ask and tell."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from difflib import get_close_matches
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from optikit.core.budget import Budget
+from optikit.core.errors import InputError
+from optikit.core.params import as_parameter
+from optikit.core.problem import Problem
+from optikit.core.run import Run
+from optikit.core.scalars import Choice, Flat, Int, Number, Scalar
+from optikit.prompts.method import SpaceMethod
+
+# For a failed point. Nevergrad cuts losses off a little above this, and some optimizers break on infinity.
+WORST_LOSS = 1e20
+
+
+class Nevergrad(SpaceMethod):
+    """Searches with one of Nevergrad's optimizers. It plans by the budget."""
+
+    needs = "a space made of Params, or a labelled task"
+
+    optimizer: str = "CMA"
+    """Any name in Nevergrad's registry, such as OnePlusOne, TwoPointsDE, NelderMead or NGOpt."""
+
+    def check(self, problem: Problem, budget: Budget) -> None:
+        import nevergrad as ng
+
+        if self.optimizer not in ng.optimizers.registry:
+            near = get_close_matches(self.optimizer, ng.optimizers.registry) or ["OnePlusOne", "CMA", "NGOpt"]
+            raise InputError(f"Nevergrad has no optimizer {self.optimizer!r}. Try {', '.join(near)}.")
+        super().check(problem, budget)
+        as_parameter(problem.domain().space).scalars()
+
+    def search(self, run: Run) -> None:
+        import nevergrad as ng
+
+        space = as_parameter(run.space)
+        free = {name: scalar for name, scalar in space.scalars().items() if scalar.size > 1}
+        fixed = space.flatten(run.start)
+        starts = [_theirs(free, space.flatten(point)) for point in run.starts]
+        while not free:
+            run.score(run.start)
+        with _tamed():
+            parameters = ng.p.Dict(**{name: _parameter(scalar) for name, scalar in free.items()})
+            parameters.random_state = np.random.RandomState(run.seed)
+            if starts:
+                parameters.value = starts[0]
+            optimizer = ng.optimizers.registry[self.optimizer](
+                parameters, budget=run.remaining // len(run.problem.examples)
+            )
+            # Nevergrad would round a start off, so each is scored as it was given.
+            for point, values in zip(run.starts, starts, strict=True):
+                loss = min(-run.score(point), WORST_LOSS)
+                with suppress(ng.errors.TellNotAskedNotSupportedError):
+                    optimizer.tell(parameters.spawn_child(new_value=values), loss)
+            while True:
+                candidate = optimizer.ask()
+                point = space.assemble(fixed | _ours(free, candidate.value))
+                optimizer.tell(candidate, min(-run.score(point), WORST_LOSS))
+
+
+def _in_steps(scalar: Scalar) -> bool:
+    """Nevergrad has no step, so it counts them."""
+    return (
+        isinstance(scalar, Number)
+        and scalar.step is not None
+        and (scalar.step != 1 or type(scalar) is not Int)
+    )
+
+
+def _parameter(scalar: Any) -> Any:
+    import nevergrad as ng
+
+    if isinstance(scalar, Choice):
+        return ng.p.Choice(scalar.options.names, deterministic=True)
+    if _in_steps(scalar):
+        return ng.p.Scalar(lower=0, upper=scalar.size - 1).set_integer_casting()
+    number = (ng.p.Log if scalar.log else ng.p.Scalar)(lower=scalar.low, upper=scalar.high)
+    return number.set_integer_casting() if isinstance(scalar, Int) else number
+
+
+def _theirs(scalars: dict[str, Any], flat: Flat) -> Flat:
+    return {n: round((flat[n] - x.low) / x.step) if _in_steps(x) else flat[n] for n, x in scalars.items()}
+
+
+def _ours(scalars: dict[str, Any], values: Flat) -> Flat:
+    return {n: x.low + values[n] * x.step if _in_steps(x) else values[n] for n, x in scalars.items()}
+
+
+@contextmanager
+def _tamed() -> Iterator[None]:
+    from nevergrad.optimization import metamodel, recaster
+
+    before = set(threading.enumerate())
+    try:
+        with (
+            warnings.catch_warnings(),
+            # The meta-model, which NGOpt uses, calls `float` on an array of one. numpy 2.4 refuses that.
+            patch.object(metamodel, "float", lambda value: np.asarray(value).item(), create=True),
+        ):
+            # They speak of settings that Nevergrad chose and the user cannot change.
+            warnings.filterwarnings("ignore", module=r"(nevergrad|cma|scipy\._lib\.pyprima)\b")
+            yield
+    finally:
+        # SciPy's optimizers wait in a thread for the next value, and would keep Python from exiting.
+        for thread in set(threading.enumerate()) - before:
+            if isinstance(thread, recaster._MessagingThread):
+                thread.stop()

@@ -1,0 +1,139 @@
+"""Optuna's samplers and pruners, by ask and tell."""
+
+import copy
+import json
+import math
+import warnings
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+from pydantic import field_serializer, field_validator
+
+from optikit.core.budget import Budget, StopReason
+from optikit.core.errors import Refused, choices
+from optikit.core.optuna_bridge import distribution, new_study
+from optikit.core.params import as_parameter
+from optikit.core.problem import Problem
+from optikit.core.run import Run
+from optikit.core.scalars import Number
+from optikit.core.storage import digest
+from optikit.prompts.method import SpaceMethod
+
+if TYPE_CHECKING:
+    import optuna
+
+Sampler = Literal["tpe", "cmaes", "gp", "qmc", "random"]
+Pruner = Literal["none", "median", "halving", "hyperband"]
+
+# A pruner is asked after each of these parts of the score set.
+SLICES = 5
+
+
+class Optuna(SpaceMethod):
+    """Searches with one of Optuna's samplers, and can drop a poor candidate part-way."""
+
+    needs = "a space made of Params, or a labelled task"
+
+    sampler: Sampler | Any = "tpe"
+    """In Python also a sampler object. Seed it yourself, or its run cannot resume."""
+    pruner: Pruner | Any = "none"
+    """Judges a candidate after each fifth of the score set. In Python also a pruner object."""
+
+    @field_validator("sampler", "pruner")
+    @classmethod
+    def _known(cls, given: Any, about: Any) -> Any:
+        names, duty = {"sampler": (Sampler, "sample_relative"), "pruner": (Pruner, "prune")}[about.field_name]
+        if given not in get_args(names) and not hasattr(given, duty):
+            raise ValueError(f"there is no {given!r}. {choices(str(given), get_args(names))}")
+        return given
+
+    @field_serializer("sampler", "pruner")
+    def _named(self, given: Any) -> str:
+        if isinstance(given, str):
+            return given
+        return f"{type(given).__name__}-{digest(json.dumps(given, default=_state, skipkeys=True))[:6]}"
+
+    def check(self, problem: Problem, budget: Budget) -> None:
+        super().check(problem, budget)
+        scalars = as_parameter(problem.domain().space).scalars().values()
+        if self.sampler == "cmaes" and not any(isinstance(scalar, Number) for scalar in scalars):
+            raise Refused("CMA-ES moves numbers, and this space has only choices. Use sampler=tpe.")
+        if self.pruner != "none" and len(problem.examples) == 1:
+            raise Refused("A pruner needs examples or noise seeds to stop between. Drop it.")
+
+    def search(self, run: Run) -> StopReason:
+        import optuna
+
+        space = as_parameter(run.space)
+        distributions = {name: distribution(scalar.describe()) for name, scalar in space.scalars().items()}
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            study = new_study("optikit", "maximize", sampler=self._sampler(run.seed), pruner=self._pruner())
+            for point in run.starts:
+                study.enqueue_trial(space.flatten(point))
+            while True:
+                trial = study.ask(distributions)
+                verdict = self._try(run, trial, space.assemble(trial.params))
+                try:
+                    study.tell(trial, **verdict)
+                except RuntimeError as error:
+                    # The grid and brute-force samplers end this way.
+                    if "Study.stop" not in str(error):
+                        raise
+                    return StopReason.EXHAUSTED
+
+    def _try(self, run: Run, trial: "optuna.Trial", point: Any) -> dict[str, Any]:
+        from optuna.trial import TrialState
+
+        examples = run.problem.examples
+        slices = 1 if self.pruner == "none" else min(SLICES, len(examples))
+        for step in range(1, slices + 1):
+            score = run.score(point, examples[: len(examples) * step // slices])
+            if score == -math.inf:
+                return {"state": TrialState.FAIL}
+            if step < slices:
+                trial.report(score, step)
+                if trial.should_prune():
+                    return {"state": TrialState.PRUNED}
+        return {"values": score}
+
+    def _sampler(self, seed: int) -> Any:
+        from optuna import samplers
+
+        match self.sampler:
+            case "tpe":  # Spelled out, since Optuna's defaults change between versions.
+                return samplers.TPESampler(
+                    seed=seed, n_startup_trials=10, n_ei_candidates=24, multivariate=True, constant_liar=True
+                )
+            case "cmaes":
+                return samplers.CmaEsSampler(seed=seed)
+            case "gp":
+                return samplers.GPSampler(seed=seed)
+            case "qmc":
+                return samplers.QMCSampler(seed=seed, scramble=True)
+            case "random":
+                return samplers.RandomSampler(seed=seed)
+        # A copy, so that every run and every replay begins with it as it was given.
+        return copy.deepcopy(self.sampler)
+
+    def _pruner(self) -> Any:
+        from optuna import pruners
+
+        match self.pruner:
+            case "none":
+                return pruners.NopPruner()
+            case "median":
+                return pruners.MedianPruner()
+            case "halving":
+                return pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2)
+            case "hyperband":
+                return pruners.HyperbandPruner(min_resource=1, max_resource=SLICES, reduction_factor=2)
+        return copy.deepcopy(self.pruner)
+
+
+def _state(part: Any) -> Any:
+    """An object's settings and seed, so that two samplers' runs are never taken for each other."""
+    if isinstance(part, np.random.RandomState):
+        return part.get_state(legacy=False)["state"]
+    if isinstance(part, np.ndarray | np.generic):
+        return part.tolist()
+    return getattr(part, "__qualname__", None) or [type(part).__name__, getattr(part, "__dict__", None)]

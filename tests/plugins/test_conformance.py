@@ -1,0 +1,94 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import optikit
+from optikit.core.registry import method_class, method_names
+from optikit.testing import check_method
+
+ALL = ["function", "noisy function", "labelled task"]
+TRAINED = [name for name in method_names() if hasattr(method_class(name), "tuned_rate")]
+VARIANTS = [
+    "grips:beam=2,restart=true",
+    "grips:anneal=true",
+    "local:beam=2",
+    "nevergrad:optimizer=OnePlusOne",
+]
+
+
+@pytest.mark.parametrize("spec", [*sorted(set(method_names()) - {*TRAINED, "manual"}), *VARIANTS])
+def test_our_methods_conform(spec):
+    general = spec.partition(":")[0] in ("no-search", "random", "local", "optuna", "nevergrad")
+    assert check_method(spec) == (ALL if general else ALL[-1:])
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_our_trained_methods_conform_on_a_real_model(name, tiny):
+    spec = f"encoder:model={tiny('bert')}" if name == "encoder" else name
+    assert check_method(spec, model=optikit.load_model(tiny("gpt2"))) == ALL[-1:]
+
+
+def test_a_choice_among_rewrites_conforms(tmp_path):
+    (tmp_path / "mine.txt").write_text("Is it sunny?")
+    assert check_method(f"manual:files={tmp_path}/mine.txt,reminder=both") == ALL[-1:]
+
+
+def test_a_refusal_passes_and_says_that_little_was_checked():
+    with pytest.warns(UserWarning, match="refused every problem"):
+        assert check_method("manual") == []
+
+
+def sample(run, count=None, rng=None):
+    for _ in itertools.islice(itertools.count(), count):
+        run.score(run.space.sample(rng or run.rng))
+
+
+class Steals(optikit.Method):
+    def search(self, run):
+        run._evaluator.outputs(run.problem.start, run.problem.examples)
+
+
+class Unseeded(optikit.Method):
+    def search(self, run):
+        sample(run, rng=np.random.default_rng())
+
+
+class PlansInSecret(optikit.Method):
+    def search(self, run):
+        sample(run, rng=np.random.default_rng(run._budget.queries))
+
+
+class SensesReplay(optikit.Method):
+    def search(self, run):
+        sample(run, rng=np.random.default_rng(int(run._journal.replaying)))
+
+
+class NeedsTwo(optikit.Method):
+    def search(self, run):
+        sample(run, int(10 / (run.remaining // 2)) + 1)
+
+
+class Guesses(optikit.Method):
+    def search(self, run):
+        run.score(run.start)
+        while (point := run.space.sample(run.rng)) == run.start:
+            pass
+        run.recommend(run.space.decode(point))
+
+
+@pytest.mark.parametrize(
+    ("method", "checks"),
+    [
+        (Steals, {"cap", "budget of 1"}),
+        (Unseeded, {"seed", "resume"}),
+        (PlansInSecret, {"resume"}),
+        (SensesReplay, {"resume"}),
+        (NeedsTwo, {"budget of 1"}),
+        (Guesses, {"paid result", "budget of 1"}),
+    ],
+)
+def test_a_broken_method_fails_the_checks_that_it_should(method, checks):
+    with pytest.raises(AssertionError) as raised:
+        check_method(method)
+    assert {line.strip().partition(",")[0] for line in str(raised.value).splitlines()[1:]} == checks
