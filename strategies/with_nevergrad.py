@@ -27,14 +27,15 @@ class Nevergrad(SpaceMethod):
 
     needs = "a space made of Params, or a labelled task"
 
-    optimizer: str = "CMA"
-    """Any name in Nevergrad's registry, such as OnePlusOne, TwoPointsDE, NelderMead or NGOpt."""
+    optimizer: str | None = None
+    """Any name in Nevergrad's registry, such as OnePlusOne, TwoPointsDE, NelderMead or NGOpt. Unless told,
+    DiagonalCMA, or OnePlusOne for a single number."""
 
     def check(self, problem: Problem, budget: Budget) -> None:
         import nevergrad as ng
 
-        if self.optimizer not in ng.optimizers.registry:
-            near = get_close_matches(self.optimizer, ng.optimizers.registry) or ["OnePlusOne", "CMA", "NGOpt"]
+        if self.optimizer and self.optimizer not in ng.optimizers.registry:
+            near = get_close_matches(self.optimizer, ng.optimizers.registry) or ["OnePlusOne", "NGOpt"]
             raise InputError(f"Nevergrad has no optimizer {self.optimizer!r}. Try {', '.join(near)}.")
         super().check(problem, budget)
         as_parameter(problem.domain().space).scalars()
@@ -53,7 +54,9 @@ class Nevergrad(SpaceMethod):
             parameters.random_state = np.random.RandomState(run.seed)
             if starts:
                 parameters.value = starts[0]
-            optimizer = ng.optimizers.registry[self.optimizer](
+            # In one dimension every CMA needs fcmaes, which Nevergrad does not install.
+            name = self.optimizer or ("DiagonalCMA" if parameters.dimension > 1 else "OnePlusOne")
+            optimizer = ng.optimizers.registry[name](
                 parameters, budget=run.remaining // len(run.problem.examples)
             )
             # Nevergrad would round a start off, so each is scored as it was given.

@@ -55,5 +55,5 @@ def test_another_packages_methods_load_as_ours_do(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert {"idle", "grips"} <= set(method_names())
     assert load_method("idle:naps=3").naps == 3
-    with pytest.raises(InputError, match="does not load .*nowhere"):
+    with pytest.raises(InputError, match=r"does not load .*nowhere"):
         load_method("broken")

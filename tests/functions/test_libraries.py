@@ -53,7 +53,7 @@ def test_optuna_visits_what_the_bare_library_visits(method, sampler):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["CMA", "OnePlusOne", "TwoPointsDE"])
+@pytest.mark.parametrize("name", ["DiagonalCMA", "OnePlusOne", "TwoPointsDE"])
 def test_nevergrad_visits_what_the_bare_library_visits(name):
     parameters = ng.p.Dict(
         x=ng.p.Scalar(lower=-5, upper=5),
@@ -68,6 +68,15 @@ def test_nevergrad_visits_what_the_bare_library_visits(name):
         optimizer.tell(candidate, bowl(candidate.value))
         points += [candidate.value] * (candidate.value not in points)
     assert visited(f"nevergrad:optimizer={name}") == points
+
+
+@pytest.mark.parametrize("budget", [1, 7, 60])
+@pytest.mark.parametrize(
+    "space", [Params(x=Float(0, 1)), Params(x=Int(1, 99)), Params(x=Choice([1, 2, 3]), y=Choice([4, 5]))]
+)
+def test_nevergrads_default_needs_no_other_package(space, budget):
+    result = optikit.minimize(lambda p: sum(p.values()), space, "nevergrad", budget=budget)
+    assert result.stop_reason in ("budget", "exhausted"), result.message
 
 
 def test_nevergrads_meta_model_runs_under_our_numpy():

@@ -202,7 +202,7 @@ def test_a_folder_that_holds_a_different_run_is_refused_and_unchanged(tmp_path, 
 def test_tasks_whose_names_share_a_folder_do_not_share_results(tmp_path):
     call = dict(SIZES, methods="no-search", model=Scripted(), out=tmp_path)
     optikit.compare(replace(TASK, name="a b"), **call)
-    with pytest.raises(InputError, match="other rows or another instruction"):
+    with pytest.raises(InputError, match="other rows, another instruction"):
         optikit.compare(replace(TASK, name="a_b", instruction="Another."), **call)
 
 

@@ -92,7 +92,7 @@ def test_an_edited_file_runs_anew(page):
         ("class A: pass", "mine.py:A", "subclass of optikit.Method"),
         ("import optikit\nclass A(optikit.Method): pass", "mine.py:A", "has no search"),
         ("", "gripz:beam", "Did you mean 'grips'"),
-        ("", "hill_climb.py:HillClimb:try=1", "Did you mean 'tries'"),
+        ("", "hill_climb.py:HillClimb:trys=1", "Did you mean 'tries'"),
     ],
 )
 def test_a_plug_in_that_does_not_load_names_the_cause(page, code, spec, message):
