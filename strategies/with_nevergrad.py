@@ -1,5 +1,6 @@
 """Nevergrad's optimizers, by ask and tell."""
 
+import math
 import threading
 import warnings
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from optikit.core.errors import InputError
 from optikit.core.params import as_parameter
 from optikit.core.problem import Problem
 from optikit.core.run import Run
-from optikit.core.scalars import Choice, Flat, Int, Number, Scalar
+from optikit.core.scalars import Choice, Flat, Int, Number, Parameter, Scalar
 from optikit.prompts.method import SpaceMethod
 
 # For a failed point. Nevergrad cuts losses off a little above this, and some optimizers break on infinity.
@@ -29,7 +30,7 @@ class Nevergrad(SpaceMethod):
 
     optimizer: str | None = None
     """Any name in Nevergrad's registry, such as OnePlusOne, TwoPointsDE, NelderMead or NGOpt. Unless told,
-    DiagonalCMA, or OnePlusOne for a single number."""
+    DiagonalCMA for several numbers, OnePlusOne for one, and PortfolioDiscreteOnePlusOne for none."""
 
     def check(self, problem: Problem, budget: Budget) -> None:
         import nevergrad as ng
@@ -54,8 +55,7 @@ class Nevergrad(SpaceMethod):
             parameters.random_state = np.random.RandomState(run.seed)
             if starts:
                 parameters.value = starts[0]
-            # In one dimension every CMA needs fcmaes, which Nevergrad does not install.
-            name = self.optimizer or ("DiagonalCMA" if parameters.dimension > 1 else "OnePlusOne")
+            name = self.optimizer or _usual_optimizer(space, parameters.dimension)
             optimizer = ng.optimizers.registry[name](
                 parameters, budget=run.remaining // len(run.problem.examples)
             )
@@ -68,6 +68,14 @@ class Nevergrad(SpaceMethod):
                 candidate = optimizer.ask()
                 point = space.assemble(fixed | _ours(free, candidate.value))
                 optimizer.tell(candidate, min(-run.score(point), WORST_LOSS))
+
+
+def _usual_optimizer(space: Parameter, dimension: int) -> str:
+    # On choices, subsets and orders alone, CMA's small steps seldom leave the start.
+    if space.size < math.inf and not any(getattr(x, "step", None) for x in space.scalars().values()):
+        return "PortfolioDiscreteOnePlusOne"
+    # In one dimension every CMA needs fcmaes, which Nevergrad does not install.
+    return "DiagonalCMA" if dimension > 1 else "OnePlusOne"
 
 
 def _in_steps(scalar: Scalar) -> bool:

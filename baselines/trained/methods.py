@@ -23,7 +23,7 @@ class Finetune(TrainedMethod):
 
     @property
     def tuned_rate(self) -> float:
-        return 3e-4
+        return 1e-3
 
 
 class Adapter(TrainedMethod):
@@ -36,7 +36,7 @@ class Adapter(TrainedMethod):
 
     @property
     def tuned_rate(self) -> float:
-        return 1e-3
+        return 3e-3
 
 
 class Prefix(TrainedMethod):
