@@ -9,6 +9,7 @@ from optikit.core.budget import Budget
 from optikit.core.run import Run
 from optikit.prompts.method import PromptMethod, require_queries
 from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
 
 CONTENT_FREE = [Example(text, "") for text in ("N/A", "", "[MASK]")]
@@ -23,8 +24,10 @@ class Calibrate(PromptMethod):
     """Fit the offsets to the score set, or make inputs such as `N/A` a tie (Zhao et al. 2021)."""
 
     def check(self, problem: PromptProblem, budget: Budget) -> None:
-        needed = problem.examples if self.fit == "score-set" else CONTENT_FREE
-        require_queries(budget, len(needed), "fitting the offsets")
+        require_queries(budget, self.estimate(problem, budget)[0], "fitting the offsets")
+
+    def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:
+        return len(problem.examples if self.fit == "score-set" else CONTENT_FREE), problem.start
 
     def search(self, run: Run) -> None:
         problem: PromptProblem = run.problem

@@ -1,6 +1,6 @@
 """Rewritten instructions, as in the paper's appendix E."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -17,6 +17,12 @@ from optikit.prompts.prompt import Prompt
 from optikit.tasks.files import read_text
 
 SHIPPED = Path(__file__).parent / "rewrites"
+
+
+@dataclass(frozen=True)
+class Rewritten(PromptProblem):
+    rewrites: tuple[Prompt, ...] = ()
+    """Read while the problem is posed, since a worker may not see the files."""
 
 
 class Manual(PromptMethod):
@@ -45,8 +51,16 @@ class Manual(PromptMethod):
         ]
         return {**super().fingerprint(), "files": [read_text(file) for file in files]}
 
-    def check(self, problem: PromptProblem, budget: Budget) -> None:
-        prompts = self._prompts(problem)
+    def pose(self, problem: PromptProblem, seed: int) -> Rewritten:
+        problem = super().pose(problem, seed)
+        return Rewritten(**vars(problem), rewrites=tuple(self._prompts(problem)))
+
+    def estimate(self, problem: Rewritten, budget: Budget) -> tuple[int, Prompt]:
+        count = len(problem.rewrites)
+        return count * len(problem.examples) if count > 1 else 0, problem.rewrites[0]
+
+    def check(self, problem: Rewritten, budget: Budget) -> None:
+        prompts = problem.rewrites
         if not prompts:
             raise Refused(f"There is no rewrite for {problem.task}. Give yours with manual:files=FILE.")
         if len(prompts) > 1:
@@ -55,7 +69,7 @@ class Manual(PromptMethod):
             require_room(problem, prompt)
 
     def search(self, run: Run) -> None:
-        prompts = self._prompts(run.problem)
+        prompts = run.problem.rewrites
         if len(prompts) == 1:
             run.recommend(prompts[0])
         else:

@@ -1,5 +1,9 @@
 """The row that every other is measured against."""
 
+from typing import Any
+
+from optikit.core.budget import Budget
+from optikit.core.problem import Problem
 from optikit.core.run import Run
 from optikit.prompts.method import PromptMethod
 
@@ -9,6 +13,9 @@ class NoSearch(PromptMethod):
 
     needs = "any problem"
     takes_functions = True
+
+    def estimate(self, problem: Problem, budget: Budget) -> tuple[int, Any]:
+        return 0, problem.start
 
     def search(self, run: Run) -> None:
         run.recommend(run.problem.start)

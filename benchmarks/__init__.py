@@ -6,6 +6,15 @@ optikit finds these paths through the entry-point groups `optikit.catalogues` an
 from pathlib import Path
 
 CATALOGUE = Path(__file__).parent / "catalogue.toml"
-NUMERIC = Path(__file__).parent / "suites" / "numeric.toml"
-PAPER8 = Path(__file__).parent / "suites" / "paper8.toml"
-QUICK8 = Path(__file__).parent / "suites" / "quick8.toml"
+_SUITES = Path(__file__).parent / "suites"
+NUMERIC = _SUITES / "numeric.toml"
+PAPER8 = _SUITES / "paper8.toml"
+PAPER_ABLATIONS = _SUITES / "paper-ablations.toml"
+PAPER_AGNOSTIC = _SUITES / "paper-agnostic.toml"
+PAPER_COMPARATORS = _SUITES / "paper-comparators.toml"
+PAPER_EXAMPLES = _SUITES / "paper-examples.toml"
+PAPER_MAIN = _SUITES / "paper-main.toml"
+PAPER_SCORE_SIZE = _SUITES / "paper-score-size.toml"
+PAPER_TRAINED = _SUITES / "paper-trained.toml"
+PAPER_VARIANTS = _SUITES / "paper-variants.toml"
+QUICK8 = _SUITES / "quick8.toml"

@@ -12,14 +12,18 @@ if TYPE_CHECKING:
     from optikit.core.scalars import Choice, Float, Int
     from optikit.core.space import Space
     from optikit.harness.calls import compare, evaluate, optimize
+    from optikit.harness.comparison import summarise
     from optikit.harness.export import to_optuna
     from optikit.harness.numeric import maximize, minimize
     from optikit.harness.probe import probe
     from optikit.harness.result import Result
+    from optikit.harness.results import Results, load_results
     from optikit.models.local import load_model
     from optikit.models.trained import load_trained
     from optikit.prompts.method import PromptMethod, SpaceMethod
     from optikit.prompts.prompt import Prompt
+    from optikit.report.formats import render
+    from optikit.report.plots import save_plots
     from optikit.tasks.function import FunctionTask
     from optikit.tasks.load import load_task
     from optikit.tasks.task import Task
@@ -39,6 +43,7 @@ _HOMES = {
     "PromptMethod": "prompts.method",
     "Refused": "core.errors",
     "Result": "harness.result",
+    "Results": "harness.results",
     "Run": "core.run",
     "Space": "core.space",
     "SpaceMethod": "prompts.method",
@@ -48,12 +53,16 @@ _HOMES = {
     "compare": "harness.calls",
     "evaluate": "harness.calls",
     "load_model": "models.local",
+    "load_results": "harness.results",
     "load_task": "tasks.load",
     "load_trained": "models.trained",
     "maximize": "harness.numeric",
     "minimize": "harness.numeric",
     "optimize": "harness.calls",
     "probe": "harness.probe",
+    "render": "report.formats",
+    "save_plots": "report.plots",
+    "summarise": "harness.comparison",
     "to_optuna": "harness.export",
 }
 __all__ = list(_HOMES)

@@ -45,6 +45,10 @@ class ExampleSearch(PromptMethod):
         else:
             raise Refused("Not one example fits beside an input. Raise max_tokens, or set shots=1.")
 
+    def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:
+        shots = self.shots or self._as_many_as_fit(problem)
+        return budget.queries, self._showing(problem, _typical(problem, shots))
+
     def search(self, run: Run) -> StopReason:
         problem: PromptProblem = run.problem
         shots = self.shots or self._as_many_as_fit(problem)

@@ -16,6 +16,7 @@ from optikit.prompts.metrics import PAPER_ALPHA
 from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER, Paraphraser
 from optikit.prompts.phrases import Level, Parser, load_splitter
 from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt
 
 from .rules import LocalSearch
 
@@ -68,6 +69,10 @@ class Grips(LocalSearch, PromptMethod):
                 f"The instruction has {len(space.phrases(space.start))} phrase(s), too few for "
                 f"edits={'+'.join(self.edits)}. Write a longer one, add par, or try level=word."
             )
+
+    def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:
+        requests = 1 + self.candidates * (1 + self.beam * (self.iterations - 1))
+        return budget.queries if self.restart else requests * len(problem.examples), problem.start
 
     def search(self, run: Run) -> StopReason:
         problem: PromptProblem = run.problem

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from statistics import stdev
 from typing import Any, NamedTuple, Self
 
 from numpy.random import Generator
@@ -62,19 +63,22 @@ class LocalSearch(Method):
             return Scored(point, candidate, value)
 
         while True:
-            reason, moved = self._search_once(space, next(starts), score, run.rng)
+            reason, moved = self._search_once(run, space, next(starts), score)
             if not (self.restart and moved):
                 return reason
 
     def _search_once(
-        self, space: Space, start: Any, score: Callable[[Any], Scored], rng: Generator
+        self, run: Run, space: Space, start: Any, score: Callable[[Any], Scored]
     ) -> tuple[StopReason, bool]:
         """Why the search ended, and whether it had found any candidate by then."""
-        bases, stale = [score(start)], 0
+        bases, stale, rng = [score(start)], 0, run.rng
         for iteration in range(self.iterations):
             candidates = [score(point) for base in bases for point in self._neighbours(space, base, rng)]
             if not candidates:
                 return StopReason.EXHAUSTED, iteration > 0
+            scores = [scored.score for scored in candidates]
+            if iteration == 0 and len(scores) > 1 and all(map(math.isfinite, scores)):
+                run.figures.setdefault("sensitivity", stdev(scores))
             top = max(candidates, key=lambda scored: scored.score)
             change = top.score - bases[0].score
             stale = 0 if change > 0 else stale + 1

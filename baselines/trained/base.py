@@ -64,6 +64,11 @@ class TrainedMethod(PromptMethod):
         require_queries(budget, self.reads_first * len(rows) + step + len(held), "a batch and its check")
         _ = self.checkpoint(problem).config
 
+    def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:
+        rows, held = hold_out(problem)
+        epoch = self.queries_per_row * len(rows) + len(held)
+        return self.reads_first * len(rows) + self.epochs * epoch, self.prompt(problem)
+
     def search(self, run: Run) -> StopReason:
         from .loop import out_of_memory
 

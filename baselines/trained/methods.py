@@ -51,7 +51,7 @@ class Prefix(TrainedMethod):
 
     @property
     def tuned_rate(self) -> float:
-        return 1e-3 if self.projection else 1e-1
+        return 1e-3 if self.projection else 3e-1
 
 
 class Lora(TrainedMethod):
@@ -64,7 +64,7 @@ class Lora(TrainedMethod):
 
     @property
     def tuned_rate(self) -> float:
-        return 1e-3
+        return 3e-3
 
 
 class Head(TrainedMethod):

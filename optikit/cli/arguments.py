@@ -8,6 +8,8 @@ from optikit.core.errors import InputError
 
 TASK_HELP = "a .csv, .tsv, .jsonl or Natural-Instructions .json file, or a name such as task109"
 SPEC_HELP = "a name from `optikit methods`, or file.py:Class; then :key=value,key=value"
+TEXT_FORMATS = ("table", "json")
+ALL_FORMATS = (*TEXT_FORMATS, "csv", "markdown", "latex", "html")
 
 
 class Parser(argparse.ArgumentParser):
@@ -30,23 +32,40 @@ def parser() -> Parser:
     top = Parser(prog="optikit", description="Improve a prompt without gradients, under a hard budget.")
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
-    def command(name: str, summary: str, *flags: Parser) -> Parser:
+    def command(name: str, summary: str, *flags: Parser, formats: tuple[str, ...] = TEXT_FORMATS) -> Parser:
         sub = commands.add_parser(name, help=summary, description=summary, parents=flags, allow_abbrev=False)
-        sub.add_argument("--format", choices=("table", "json"), default="table", help="of the results")
+        sub.add_argument("--format", choices=formats, default="table", help="of the results")
         return sub
 
-    task, model, runs = _task_flags(), _model_flags(), _run_flags()
-    optimize = command("optimize", "find a better prompt with one method", task, model, runs)
+    task, model, runs, tables = _task_flags(), _model_flags(), _run_flags(), _table_flags()
+    optimize = command(
+        "optimize", "find a better prompt with one method", task, model, runs, formats=ALL_FORMATS
+    )
     optimize.add_argument("--method", action=Once, metavar="SPEC", help=f"{SPEC_HELP} (default: grips)")
-    compare = command("compare", "run methods on tasks, and print the table", task, model, runs)
-    compare.add_argument("tasks", nargs="*", metavar="TASK", help=f"{TASK_HELP}, or a suite such as quick8")
+    flags = task, _model_flags(several=True), runs, tables
+    compare = command("compare", "run methods on tasks, and print the tables", *flags, formats=ALL_FORMATS)
+    compare.add_argument(
+        "tasks", nargs="*", metavar="TASK", help=f"{TASK_HELP}; or a study.toml, or a suite such as quick8"
+    )
+    compare.add_argument("--task", action="append", help="in place of a study's own tasks (repeatable)")
+    compare.add_argument("--dry-run", action="store_true", help="list the runs and their cost, and stop")
+    compare.add_argument(
+        "--smaller-budget",
+        dest="smaller_budgets",
+        action="append",
+        type=int,
+        metavar="N",
+        help="also test what each run had found by N queries (repeatable)",
+    )
     compare.add_argument(
         "--method",
         action="append",
         metavar="SPEC",
         help=f"{SPEC_HELP} (repeatable; default: no-search, grips)",
     )
-    evaluate = command("evaluate", "measure one prompt, with no search", task, model, runs)
+    evaluate = command(
+        "evaluate", "measure one prompt, with no search", task, model, runs, formats=ALL_FORMATS
+    )
     probe = command("probe", "see whether a search is worth it", task, model)
     probe.add_argument("--budget", type=int, metavar="N", help="queries (default: 600)")
     probe.add_argument("--paraphraser", metavar="NAME", help="as the option of grips")
@@ -55,6 +74,8 @@ def parser() -> Parser:
         sub.add_argument(
             "task", nargs="?", metavar="TASK", help=f"{TASK_HELP} (default: the bundled example)"
         )
+    report = command("report", "print the tables of stored runs, with no model", tables, formats=ALL_FORMATS)
+    report.add_argument("folders", nargs="+", metavar="DIR", help="the --out of earlier commands")
     methods = command("methods", "list every method and its options")
     methods.add_argument("names", nargs="*", metavar="NAME", help="only these; also file.py:Class")
     return top
@@ -66,9 +87,11 @@ def _task_flags() -> Parser:
     instruction = group.add_mutually_exclusive_group()
     instruction.add_argument("--instruction", metavar="TEXT", help="overrides the task file's own")
     instruction.add_argument("--instruction-file", type=Path, metavar="FILE")
-    group.add_argument("--input-column", action="append", default=[], metavar="NAME", help="repeatable")
+    group.add_argument("--input-column", action="append", metavar="NAME", help="repeatable")
     group.add_argument("--label-column", metavar="NAME")
-    group.add_argument("--no-header", action="store_true", help="columns then count from 1")
+    group.add_argument(
+        "--no-header", dest="header", action="store_false", default=None, help="columns then count from 1"
+    )
     group.add_argument("--data-dir", metavar="DIR", help="where named tasks lie (default: download them)")
     group.add_argument("--score-size", type=int, metavar="N", help="examples to search on (default: 100)")
     group.add_argument("--test-size", type=int, metavar="N", help="examples to test on (default: 300)")
@@ -78,10 +101,15 @@ def _task_flags() -> Parser:
     return flags
 
 
-def _model_flags() -> Parser:
+def _model_flags(several: bool = False) -> Parser:
     flags = Parser(add_help=False)
     group = flags.add_argument_group("the model")
-    group.add_argument("--model", metavar="NAME", help="a name or a folder (default: google/flan-t5-small)")
+    group.add_argument(
+        "--model",
+        action="append" if several else "store",
+        metavar="NAME",
+        help=f"a name or a folder ({'repeatable; ' * several}default: google/flan-t5-small)",
+    )
     group.add_argument("--device", help="cpu, cuda, cuda:1, mps (default: a GPU if there is one)")
     group.add_argument(
         "--dtype", help="float32, bfloat16, float16 (default: float32 on a CPU, else as stored)"
@@ -99,8 +127,30 @@ def _run_flags() -> Parser:
         "--max-seconds", type=float, metavar="S", help="for each run, checked between requests"
     )
     group.add_argument("--max-helper-calls", type=int, metavar="N", help="paraphraser calls for each run")
-    group.add_argument("--seeds", type=int, default=1, metavar="N", help="run seeds 0 to N-1 (default: 1)")
+    group.add_argument("--seeds", type=int, metavar="N", help="run seeds 0 to N-1 (default: 1)")
     group.add_argument(
         "--out", type=Path, metavar="DIR", help="the same command resumes from it (default: in optikit-runs/)"
     )
+    group.add_argument("--workers", type=int, default=1, metavar="N", help="local processes (default: 1)")
+    group.add_argument(
+        "--cluster", metavar="ADDRESS", help="of a Dask scheduler, on a network that you trust"
+    )
+    group = flags.add_argument_group("the prompt, for each method that does not set its own")
+    group.add_argument("--mode", choices=("instruction", "instruction+examples", "examples"))
+    group.add_argument("--shots", type=int, metavar="N", help="examples that the prompt shows")
+    group.add_argument("--start", choices=("task", "agnostic"), help="the instruction to begin from")
+    return flags
+
+
+def _table_flags() -> Parser:
+    flags = Parser(add_help=False)
+    group = flags.add_argument_group("the tables")
+    group.add_argument(
+        "--baseline", metavar="NAME", help="what gains are over (default: no-search, or the first)"
+    )
+    group.add_argument(
+        "--test", choices=("t", "bootstrap"), help="bootstrap is the GrIPS paper's (default: t)"
+    )
+    group.add_argument("--plots", type=Path, metavar="DIR", help="write the plots there")
+    group.add_argument("--plot-format", choices=("png", "svg"), default="png", help="(default: png)")
     return flags

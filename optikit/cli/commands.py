@@ -1,25 +1,33 @@
 """Each command turns its flags into one call of the library, and shows what comes back."""
 
 import json
+import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+from optikit.cli.arguments import TEXT_FORMATS
 from optikit.cli.live import LiveLine
-from optikit.core.budget import Budget, StopReason
+from optikit.core.budget import StopReason
+from optikit.core.errors import InputError
 from optikit.core.storage import Json
-from optikit.harness.calls import TaskSource, plan
+from optikit.harness.comparison import summarise
+from optikit.harness.executors import executor
+from optikit.harness.plan import CAPS, plan
 from optikit.harness.probe import probe
-from optikit.harness.result import Result
+from optikit.harness.results import Results, load_results
 from optikit.harness.settings import Settings
-from optikit.report.comparison import show_comparison
+from optikit.harness.study import Study
+from optikit.report.dry_run import dry_run_sections
+from optikit.report.formats import render
 from optikit.report.inspection import inspection, show_inspection
 from optikit.report.methods import describe_methods, show_methods
+from optikit.report.plots import save_plots
 from optikit.report.probe import advice, show_probe
+from optikit.report.sheets import sections
 from optikit.report.single import show_candidate, show_run
+from optikit.report.terminal import show_sections
 from optikit.report.text import console, plain
 from optikit.tasks.files import read_text
 from optikit.tasks.load import load_task
@@ -35,6 +43,8 @@ def run(arguments: Namespace) -> int:
             return _optimize(arguments)
         case "compare":
             return _compare(arguments)
+        case "report":
+            _report(arguments)
         case "probe":
             _probe(arguments)
         case "inspect":
@@ -46,20 +56,42 @@ def run(arguments: Namespace) -> int:
 
 def _optimize(arguments: Namespace) -> int:
     method = "no-search" if arguments.command == "evaluate" else arguments.method
-    results = _run_study(arguments, [arguments.task], method)
+    study = plan([arguments.task], methods=method, alone=True, **_study_options(arguments))
+    results = _run_study(arguments, study)
     if arguments.format == "table":
         for number, result in enumerate(results):
-            if number:
-                console().line(2)
+            console().line(2 * bool(number))
             show_run(console(), result)
-    return _finish(arguments, results)
+    else:
+        _write(render(results, arguments.format))
+    return _status(results)
 
 
 def _compare(arguments: Namespace) -> int:
-    results = _run_study(arguments, arguments.tasks or [None], arguments.method)
-    if arguments.format == "table":
-        show_comparison(console(), results)
-    return _finish(arguments, results)
+    if arguments.dry_run and arguments.format not in TEXT_FORMATS:
+        raise InputError(f"--dry-run has no format {arguments.format}. Use table or json.")
+    _check_plots(arguments)
+    options = _study_options(arguments) | _given(arguments, "baseline", "test", "smaller_budgets")
+    study = plan(arguments.tasks or [None], methods=arguments.method, on_tasks=arguments.task, **options)
+    if arguments.dry_run:
+        with LiveLine().shown():
+            runs = study.estimate(_out(arguments, study))
+        if arguments.format == "json":
+            _print_json({"runs": list(map(asdict, runs))})
+        else:
+            show_sections(console(), dry_run_sections(runs))
+        return 0
+    results = _run_study(arguments, study)
+    _tell(f"The runs are in {_out(arguments, study)}")
+    _show_tables(arguments, results)
+    return _status(results)
+
+
+def _report(arguments: Namespace) -> None:
+    _check_plots(arguments)
+    with LiveLine().shown():
+        results = load_results(*arguments.folders)
+    _show_tables(arguments, results)
 
 
 def _probe(arguments: Namespace) -> None:
@@ -89,28 +121,39 @@ def _methods(arguments: Namespace) -> None:
         show_methods(console(), methods)
 
 
-def _run_study(
-    arguments: Namespace, tasks: Sequence[TaskSource], methods: str | list[str] | None
-) -> list[Result]:
-    budget = Budget(
-        queries=Budget.queries if arguments.budget is None else arguments.budget,
-        tokens=arguments.max_tokens,
-        seconds=arguments.max_seconds,
-        helper_calls=arguments.max_helper_calls,
-    )
-    settings = {"budget": budget, "cache": not arguments.no_cache, **_given(arguments, *SETTINGS)}
+def _study_options(arguments: Namespace) -> dict[str, Any]:
+    given = _given(arguments, *SETTINGS, *CAPS, "budget", "seeds", "mode", "shots", "start")
+    return {"reading": _reading(arguments), "cache": not arguments.no_cache, **given}
+
+
+def _out(arguments: Namespace, study: Study) -> Path:
+    return arguments.out or RUNS / study.name
+
+
+def _run_study(arguments: Namespace, study: Study) -> Results:
+    execute, out = executor(arguments.workers, arguments.cluster), _out(arguments, study)
     with LiveLine().shown() as line:
-        alone = arguments.command != "compare"
-        study = plan(tasks, methods, arguments.seeds, partial(_task, arguments), alone, **settings)
-        out = arguments.out or RUNS / study.name
         try:
-            results = study.run(out, line)
+            return study.run(out, line, execute)
         except KeyboardInterrupt:
             _show_interruption(line, out)
             raise
-    if arguments.command == "compare":
-        line.console.print(plain(f"The runs are in {out}"), soft_wrap=True)
-    return results
+
+
+def _check_plots(arguments: Namespace) -> None:
+    if arguments.plots and arguments.plots.is_file():
+        raise InputError(f"{arguments.plots} is a file. Give --plots a folder.")
+
+
+def _show_tables(arguments: Namespace, results: Results) -> None:
+    options = _given(arguments, "baseline", "test")
+    if arguments.format == "table":
+        show_sections(console(), sections(summarise(results, **options)))
+    else:
+        _write(render(results, arguments.format, **options))
+    if arguments.plots:
+        files = save_plots(results, arguments.plots, arguments.plot_format, **options)
+        _tell(f"Plots in {arguments.plots}: {', '.join(file.name for file in files) or 'nothing to plot'}")
 
 
 def _show_interruption(line: LiveLine, out: Path) -> None:
@@ -124,22 +167,18 @@ def _show_interruption(line: LiveLine, out: Path) -> None:
     line.console.print(plain(f"\nTo resume from {out}, run the same command again."), soft_wrap=True)
 
 
-def _finish(arguments: Namespace, results: list[Result]) -> int:
-    if arguments.format == "json":
-        _print_json({"runs": [result.to_json() for result in results]})
+def _status(results: Results) -> int:
     return int(any(result.stop_reason == StopReason.FAILED for result in results))
 
 
 def _task(arguments: Namespace, source: str | None) -> Task:
+    return load_task(source, **_reading(arguments))
+
+
+def _reading(arguments: Namespace) -> dict[str, Any]:
     file = arguments.instruction_file
-    return load_task(
-        source,
-        instruction=read_text(file) if file else arguments.instruction,
-        input_column=arguments.input_column,
-        label_column=arguments.label_column,
-        header=not arguments.no_header,
-        data_dir=arguments.data_dir,
-    )
+    given = _given(arguments, "instruction", "input_column", "label_column", "header", "data_dir")
+    return given | {"instruction": read_text(file)} if file else given
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
@@ -149,3 +188,13 @@ def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
 
 def _print_json(content: Json) -> None:
     print(json.dumps(content, indent=2, default=str))
+
+
+def _write(text: str) -> None:
+    """A document is UTF-8, whatever the terminal's encoding."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+
+
+def _tell(message: str) -> None:
+    console(stderr=True).print(plain(message), soft_wrap=True)

@@ -21,19 +21,30 @@ class LiveLine(logging.Handler):
         super().__init__()
         self.console = console(stderr=True)
         self.latest: tuple[str, Progress] | None = None
+        self._running: dict[str, Progress] = {}
+        self._heading = ""
         self._spinner = Spinner("dots", "Getting ready")
 
     def __call__(self, title: str, progress: Progress) -> None:
-        previous, self.latest = self.latest, (title, progress)
-        if previous is None or previous[0] != title:
-            self.console.print(plain(title, "bold"), soft_wrap=True)
-        self._spinner.update(text=plain(_status(progress)))
-        improved = previous is None or previous[1].incumbent is not progress.incumbent
+        previous, best = self._running.get(title), progress.incumbent
+        self.latest, self._running[title] = (title, progress), progress
         # A function's run can improve hundreds of times in a second.
-        if improved and progress.score is not None and isinstance(progress.incumbent.candidate, Prompt):
-            edits = [describe_step(step) for step in progress.incumbent.steps[-1:]]
+        shows = isinstance(best.candidate, Prompt) and progress.score is not None
+        improved = shows and (previous is None or previous.incumbent != best)
+        # Runs on several workers take turns.
+        if previous is None or (improved and title != self._heading):
+            self._heading = title
+            self.console.print(plain(title, "bold"), soft_wrap=True)
+        if improved:
             line = f"  {progress.spent.queries:>6,} queries  score {progress.score:.1f}"
-            self.console.print(plain("  ".join([line, *edits])), soft_wrap=True)
+            self.console.print(plain("  ".join([line, *map(describe_step, best.steps[-1:])])), soft_wrap=True)
+        if progress.ended:
+            del self._running[title]
+        if len(self._running) > 1:
+            lines = [f"{name}: {_status(now)}" for name, now in self._running.items()]
+            self._spinner.update(text=plain("\n  ".join(lines)))
+        else:
+            self._spinner.update(text=plain(_status(next(iter(self._running.values()), progress))))
 
     def emit(self, record: logging.LogRecord) -> None:
         style = "yellow" if record.levelno >= logging.WARNING else ""

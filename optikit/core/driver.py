@@ -32,6 +32,7 @@ class Outcome:
     message: str | None
     planned_by_budget: bool
     incumbents: list[tuple[int, Incumbent]]
+    figures: dict[str, float]
     tally: Tally = field(compare=False)
 
 
@@ -64,6 +65,7 @@ def run_method(
                 stop.message,
                 run.planned_by_budget,
                 run.incumbents,
+                {name: float(figure) for name, figure in run.figures.items()},
                 run.tally,
             )
 

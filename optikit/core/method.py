@@ -38,6 +38,10 @@ class Method(BaseModel):
     def check(self, problem: Any, budget: Budget) -> None:
         """Raise `Refused`, before anything is spent, for what this method cannot do."""
 
+    def estimate(self, problem: Any, budget: Budget) -> tuple[int, Any]:
+        """For a dry run: the most queries that a search makes, and a candidate of typical length."""
+        return budget.queries, problem.start
+
     def fingerprint(self) -> Json:
         """What tells this method's stored runs from those of its other settings."""
         return self.model_dump(mode="json", exclude_defaults=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
 from pydantic import ValidationError
 
 from optikit.core.errors import InputError, choices
@@ -137,6 +138,7 @@ def _import_file(path: Path) -> ModuleType:
         except BaseException:
             del sys.modules[name]
             raise
+        cloudpickle.register_pickle_by_value(module)  # A worker cannot import it by this name.
     return sys.modules[name]
 
 

@@ -72,6 +72,8 @@ class Run:
         """Each in turn, with the queries spent by then."""
         self.planned_by_budget = False
         """Whether the method has read `remaining`, so that another budget would make another search."""
+        self.figures: dict[str, float] = {}
+        """Numbers that the method wants in its result, by name."""
         self._stop: Stop | None = None
         self._evaluator, self._budget = evaluator, budget
         self._journal, self._cache, self._watch, self._weights = journal, cache, watch, weights

@@ -1,4 +1,4 @@
-"""One run of a study: a task, a method and a seed."""
+"""One run of a study: a task, a method and a seed, under one set of settings."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+from pydantic import ValidationError
 
 from optikit.core.budget import StopReason
 from optikit.core.driver import run_method
@@ -16,9 +18,11 @@ from optikit.core.run import Progress
 from optikit.core.weights import WeightStore, weight_store
 from optikit.harness.benches import Bench
 from optikit.harness.history import curve_of, history_of
+from optikit.harness.provenance import provenance
 from optikit.harness.result import WEIGHTS, Result
+from optikit.harness.settings import Settings
 from optikit.harness.store import JOURNAL
-from optikit.prompts.method import posed
+from optikit.prompts.method import PromptMethod, posed
 
 log = logging.getLogger(__name__)
 
@@ -26,30 +30,69 @@ Monitor = Callable[[str, Progress], None]
 """Called with the run's title after each request."""
 
 
+@dataclass(frozen=True)
+class Entrant:
+    """A row of the table."""
+
+    method: Method
+    spec: str
+    name: str | None
+    id: str
+    """Its folder, which is the same however the SPEC is spelled."""
+
+    def under(self, settings: Settings) -> "Entrant":
+        """With the study's prompt options, where the method has none of its own."""
+        method, shared = self.method, settings.prompt_options
+        own = {key: getattr(method, key) for key in method.model_fields_set}
+        if own.keys() & {"mode", "shots"}:
+            shared = {key: value for key, value in shared.items() if key == "start"}
+        if not shared.keys() - own.keys():
+            return self
+        wanted = ",".join(f"{key}={value}" for key, value in shared.items())
+        if not isinstance(method, PromptMethod):
+            raise InputError(f"{self.spec} cannot take the study's {wanted}. Subclass optikit.SpaceMethod.")
+        try:
+            return replace(self, method=type(method).model_validate(shared | own))
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise InputError(
+                f"{self.spec} cannot take the study's {wanted} ({cause}). "
+                "Change it, or give the method its own."
+            ) from None
+
+
 @dataclass(frozen=True, eq=False)
 class Cell:
     bench: Bench
-    spec: str
-    method: Method
+    entrant: Entrant
     seed: int
 
     @cached_property
     def problem(self) -> Problem:
-        return posed(self.method, self.bench.problem(self.seed), self.seed)
+        return posed(self.entrant.method, self.bench.problem(self.seed), self.seed)
 
     @property
     def title(self) -> str:
-        return f"{self.spec} · {self.bench.name} · seed {self.seed}"
+        return f"{self.entrant.name or self.entrant.spec} · {self.bench.name} · seed {self.seed}"
+
+    def named(self, result: Result) -> Result:
+        """A stored run, as this study spells it."""
+        names = dict(task=self.bench.name, method=self.entrant.spec, name=self.entrant.name)
+        return replace(result, **names, best=self.bench.best(result))  # type: ignore[arg-type]
 
     def ended(self, reason: StopReason, message: str | None, **fields: Any) -> Result:
         return Result(
             task=self.bench.name,
-            method=self.spec,
+            method=self.entrant.spec,
+            name=self.entrant.name,
+            method_id=self.entrant.id,
+            settings=self.bench.fingerprint,
+            data=self.bench.content,
             seed=self.seed,
             caps=self.bench.settings.caps,
             stop_reason=reason,
             message=message,
-            **self.bench.about(self.method),
+            **self.bench.about(self.entrant.method),
             **fields,
         )
 
@@ -66,7 +109,7 @@ class Cell:
         bench, problem = self.bench, self.problem
         evaluator = bench.evaluator(weights)
         outcome = run_method(
-            self.method,
+            self.entrant.method,
             problem,
             evaluator,
             bench.settings.caps,
@@ -83,6 +126,8 @@ class Cell:
             outcome.message,
             planned_by_budget=outcome.planned_by_budget,
             folder=folder and str(folder),
+            figures=outcome.figures,
+            provenance=provenance(evaluator.identity),
             **outcome.spent._asdict(),
         )
         try:
@@ -104,11 +149,34 @@ class Cell:
             return replace(result, stop_reason=StopReason.FAILED, message=message)
 
 
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What an executor is handed."""
+
+    cell: Cell
+    folder: Path | None
+    smaller_budgets: tuple[int, ...] = ()
+    finished: Result | None = None
+    """A stored run that lacks only its tests at smaller budgets."""
+
+    def run(self, monitor: Monitor | None) -> Result:
+        result = self.finished or self.cell.run(self.folder, monitor)
+        tests = dict(result.test_at)
+        for budget in result.untested(self.smaller_budgets):
+            assert result.history is not None
+            held = [candidate for queries, candidate in result.history.incumbents if queries <= budget]
+            try:
+                tests[budget] = self.cell.bench.test_value(self.cell.problem, held[-1] if held else None)
+            except Exception as error:
+                log.warning("%s was not tested at %d queries: %s", self.cell.title, budget, error)
+        return replace(result, test_at=tuple(sorted(tests.items())))
+
+
 def refusals(cells: Sequence[Cell]) -> dict[Cell, Result]:
     """Needs no weights. Each check covers all cells before the next, and the tokenizer's comes last."""
     checks: list[Callable[[Cell], object]] = [
         lambda cell: cell.problem,
-        lambda cell: cell.method.check(cell.problem, cell.bench.settings.caps),
+        lambda cell: cell.entrant.method.check(cell.problem, cell.bench.settings.caps),
         lambda cell: cell.bench.check(cell.problem),
     ]
     refused: dict[Cell, Result] = {}

@@ -1,6 +1,7 @@
 """What one run found and what it spent."""
 
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,17 @@ class Result:
     """The study's model, if the method brought its own."""
     method: str
     """The SPEC as it was typed."""
+    name: str | None = None
+    """The method's display name, if it was given one."""
+    method_id: str = ""
+    """The same however the SPEC is spelled."""
     seed: int
+    settings: dict[str, Json] = field(default_factory=dict)
+    """With `caps`, what must be the same for two runs to stand in one table."""
+    data: str = ""
+    """A hash of the task's rows and instruction, or of its space."""
+    provenance: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """Library versions, the model's revision and the thread count."""
     caps: Budget
     stop_reason: StopReason
     message: str | None = None
@@ -35,6 +46,8 @@ class Result:
     helper_calls: int = 0
     trained_parameters: int | None = None
     planned_by_budget: bool = False
+    figures: dict[str, float] = field(default_factory=dict)
+    """That the method noted, such as GrIPS's sensitivity."""
 
     start: Prompt | None = None
     prompt: Prompt | None = None
@@ -58,7 +71,11 @@ class Result:
     test_balanced_accuracy: float | None = None
     start_test_accuracy: float | None = None
     start_test_balanced_accuracy: float | None = None
+    test_labels: tuple[str, ...] = field(default=(), repr=False)
     test_predictions: tuple[str, ...] = field(default=(), repr=False)
+    start_test_predictions: tuple[str, ...] = field(default=(), repr=False)
+    test_at: tuple[tuple[int, float], ...] = ()
+    """Smaller budgets, each with the test value of what the run would have returned under it."""
     cut_inputs: int = 0
     """Score and test inputs that were cut to fit the model's context."""
 
@@ -68,6 +85,14 @@ class Result:
     @property
     def budget(self) -> int:
         return self.caps.queries
+
+    @property
+    def title(self) -> str:
+        return self.name or self.method
+
+    @property
+    def finished(self) -> bool:
+        return self.stop_reason not in (StopReason.FAILED, StopReason.REFUSED)
 
     @property
     def value(self) -> float | None:
@@ -85,6 +110,12 @@ class Result:
         return Path(self.folder) / WEIGHTS / name if self.folder and name else None
 
     def to_json(self) -> dict[str, Json]:
-        fields = asdict(replace(self, best=None, history=None))
-        del fields["best"], fields["history"]
-        return {**fields, "budget": self.budget, "instruction": self.instruction}
+        kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("best", "history")}
+        plain = {key: asdict(x) if is_dataclass(x) else x for key, x in kept.items()}  # type: ignore[arg-type]
+        return {**plain, "budget": self.budget, "instruction": self.instruction}
+
+    def untested(self, budgets: Sequence[int]) -> list[int]:
+        """A run that planned by its budget says nothing of what a smaller one would have bought."""
+        if self.planned_by_budget or not self.test_predictions:
+            return []
+        return [budget for budget in budgets if budget < self.budget and budget not in dict(self.test_at)]

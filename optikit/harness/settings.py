@@ -1,4 +1,4 @@
-"""What all the runs of a study share."""
+"""What all the runs of one table share."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from optikit.core.storage import Json
 from optikit.models.base import DEFAULT_MODEL, LanguageModel
 from optikit.models.checkpoint import Checkpoint
 from optikit.models.local import LocalModel
+from optikit.prompts.method import Mode, Start
 from optikit.tasks.split import DEFAULT_SCORE_SIZE, DEFAULT_TEST_SIZE, Sampling, Split, split_task
 from optikit.tasks.task import Task
 
@@ -24,7 +25,25 @@ class Settings:
     score_size: int = DEFAULT_SCORE_SIZE
     test_size: int = DEFAULT_TEST_SIZE
     sampling: Sampling = "balanced"
+    mode: Mode | None = None
+    shots: int | None = None
+    start: Start | None = None
+    """These three are for each prompt method that does not set its own."""
     cache: bool = True
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker on another machine has a cache of its own."""
+        return {key: value for key, value in vars(self).items() if key != "shared_cache"}
+
+    @property
+    def prompt_options(self) -> dict[str, Json]:
+        given = {"mode": self.mode, "shots": self.shots, "start": self.start}
+        return {key: value for key, value in given.items() if value is not None}
+
+    def make_way_for(self, following: "Settings") -> None:
+        """So that a study of many models holds one at a time."""
+        if type(model := self.language_model) is LocalModel and model is not following.language_model:
+            model.unload()
 
     @cached_property
     def language_model(self) -> LanguageModel:
@@ -51,4 +70,5 @@ class Settings:
             "score_size": self.score_size,
             "test_size": self.test_size,
             "sampling": self.sampling,
+            **self.prompt_options,
         }

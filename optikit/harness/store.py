@@ -1,13 +1,15 @@
-"""A study's folder. It takes more of the same study, and never another one."""
+"""A study's folder. docs/formats.md describes its files."""
 
 import itertools
 import json
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
@@ -16,6 +18,7 @@ from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import InputError
 from optikit.core.storage import Json, refuse_newer_format, write_whole
 from optikit.harness.history import History
+from optikit.harness.index import Index
 from optikit.harness.result import Result
 
 log = logging.getLogger(__name__)
@@ -28,21 +31,30 @@ RESULT = "result.json"
 STUDY = "study.json"
 
 
-class Store:
-    def __init__(
-        self, folder: Path, settings: Json, tasks: dict[str, str], methods: list[str], code: dict[str, str]
-    ) -> None:
-        """`tasks` and `code` map each task's folder to a hash of its data, and of its function."""
-        self.folder = folder
-        self._study = {"settings": settings, "tasks": tasks, "methods": methods, "code": code}
+class Damaged(InputError):
+    """A stored file cannot be read."""
 
-    @contextmanager
-    def open(self, alone: bool) -> Iterator[None]:
-        """Hold the folder against other commands. `alone` also refuses one with other tasks or methods."""
-        lock = FileLock(self.folder / ".lock", blocking=False)
+
+class Address(NamedTuple):
+    settings: dict[str, Json]
+    task: str
+    method: str
+    seed: int
+    caps: Budget
+
+
+class Store:
+    """As a context, it holds the folder against other commands."""
+
+    def __init__(self, folder: Path, index: Index, alone: bool) -> None:
+        self.folder, self._index, self._alone = folder, index, alone
+        self._held: Index | None = None
+        self._lock = FileLock(folder / ".lock", blocking=False)
+
+    def __enter__(self) -> Self:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
+            self._lock.acquire()
         except Timeout as error:
             raise InputError(
                 f"Another command is using {self.folder}. Wait, or choose another --out."
@@ -52,66 +64,110 @@ class Store:
                 f"{self.folder} cannot hold results ({error.strerror}). Change --out."
             ) from error
         try:
-            self._join(alone)
-            yield
-        finally:
-            lock.release()
+            self.join()
+        except BaseException:
+            self._lock.release()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def join(self) -> None:
+        """Refuse a folder that holds another study."""
+        if not (self.folder / STUDY).exists():
+            if (self.folder / "runs").exists():
+                raise self._refusal("a folder 'runs' that belongs to no study")
+            return
+        try:
+            self._held = held = read_index(self.folder)
+        except Damaged:
+            raise self._refusal(f"a {STUDY} that is damaged, or that optikit did not write") from None
+        if conflict := held.conflict(self._index, self._alone):
+            raise self._refusal(conflict)
+        if any(held.tasks.get(folder, task).code != task.code for folder, task in self._index.tasks.items()):
+            log.warning(
+                "The function has changed since the runs in %s began, and their values are kept. "
+                "If those no longer hold, choose another folder.",
+                self.folder,
+            )
+        self._index = held.joined(self._index)
 
     def claim(self) -> None:
-        """Called once the model has loaded, so that a mistyped name does not spoil the folder."""
-        _write(self.folder / STUDY, self._study)
+        """Called once the model is known to load, so that a mistyped name does not spoil the folder."""
+        # Equal mappings can differ in order, which the tables follow.
+        if self._held is None or self._held.model_dump_json() != self._index.model_dump_json():
+            _write(self.folder / STUDY, self._index.model_dump(mode="json"))
 
-    def find(self, task: str, method: str, seed: int, budget: Budget) -> tuple[Path, Result | None]:
-        """The run's folder, and its result if it is finished under this budget."""
-        first = self.folder / "runs" / task / method / f"seed-{seed}"
-        # A failed or interrupted run must not hide the finished ones that were started after it.
-        folders = [first, *sorted(first.parent.glob(f"{first.name}.*"))]
-        held = {folder: result for folder in folders if (result := _finished(folder))}
-        for folder, result in held.items():
-            if result.caps == budget:
-                return folder, result
-        for folder, result in held.items():
-            if budget.covers(result.caps) and not result.planned_by_budget:
-                carries_on = result.stop_reason == StopReason.BUDGET
-                return folder, None if carries_on else replace(result, caps=budget)
-        later = (first.with_name(f"{first.name}.{n}") for n in itertools.count(2))
-        return next(folder for folder in itertools.chain([first], later) if folder not in held), None
+    def find(self, addresses: Sequence[Address]) -> list[tuple[Path, Result | None]]:
+        """Each run's folder, and its result if it is finished. No two runs to be made share a folder."""
+        firsts = [self._first_folder(address) for address in addresses]
+        held: defaultdict[Path, dict[Path, Result]] = defaultdict(dict)
+        for folder in (
+            folder for home in {first.parent for first in firsts} for folder in seed_folders(home)
+        ):
+            if result := _finished(folder):
+                held[folder.with_suffix("")][folder] = result
+        results = [
+            standing(held[first].values(), at.caps) for first, at in zip(firsts, addresses, strict=True)
+        ]
+        folders = {n: Path(result.folder) for n, result in enumerate(results) if result and result.folder}
+        taken = set(folders.values())
+        for n in sorted(set(range(len(addresses))) - set(folders), key=lambda n: -addresses[n].caps.queries):
+            first, caps = firsts[n], addresses[n].caps
+            shorter = (
+                folder
+                for folder, result in held[first].items()
+                if caps.covers(result.caps) and not result.planned_by_budget
+            )
+            later = (first.with_name(f"{first.name}.{k}") for k in itertools.count(2))
+            free = (folder for folder in itertools.chain([first], later) if folder not in held[first])
+            folders[n] = next(folder for folder in itertools.chain(shorter, free) if folder not in taken)
+            taken.add(folders[n])
+        return [(folders[n], result) for n, result in enumerate(results)]
 
-    def save(self, folder: Path, result: Result) -> None:
+    def save(self, folder: Path | None, result: Result) -> None:
+        assert folder is not None
         if result.prompt:
             write_whole(folder / PROMPT, result.prompt.render() + "\n")
         if result.history:
             write_whole(folder / HISTORY, json.dumps({"format": FORMAT, **vars(result.history)}) + "\n")
         _write(folder / RESULT, {**result.to_json(), "folder": None})
 
-    def _join(self, alone: bool) -> None:
-        if not (self.folder / STUDY).exists():
-            if (self.folder / "runs").exists():
-                raise self._refusal("a folder 'runs' that belongs to no study")
-            return
-        held, ours = _read(self.folder / STUDY), self._study
-        if not all(isinstance(held.get(key), type(value)) for key, value in ours.items()):
-            raise self._refusal(f"a {STUDY} that optikit did not write")
-        for key, value in ours["settings"].items():
-            if held["settings"].get(key) != value:
-                raise self._refusal(f"runs with {key} {held['settings'].get(key)}, not {value}")
-        for task, content in ours["tasks"].items():
-            if held["tasks"].get(task, content) != content:
-                raise self._refusal(f"runs on other rows, another instruction or another space for {task}")
-        for key in ("tasks", "methods"):
-            if alone and not set(ours[key]) <= set(held[key]):
-                raise self._refusal(f"runs of other {key} ({', '.join(held[key])})")
-        if any(held["code"].get(task, code) != code for task, code in ours["code"].items()):
-            log.warning(
-                "The function has changed since the runs in %s began, and their values are kept. "
-                "If those no longer hold, choose another folder.",
-                self.folder,
-            )
-        ours["tasks"], ours["code"] = held["tasks"] | ours["tasks"], ours["code"] | held["code"]
-        ours["methods"] = list(dict.fromkeys(held["methods"] + ours["methods"]))
+    def save_tests(self, folder: Path | None, result: Result) -> None:
+        """Add tests at smaller budgets to a stored run, which keeps the budget that it was made under."""
+        assert folder is not None
+        self.save(folder, replace(read_result(folder), test_at=result.test_at))
+
+    def _first_folder(self, at: Address) -> Path:
+        runs = self.folder / self._index.runs_folder(at.settings)
+        return runs / folder_name(at.task) / at.method / f"seed-{at.seed}"
 
     def _refusal(self, what: str) -> InputError:
         return InputError(f"{self.folder} holds {what}. Choose another --out.")
+
+
+def standing(finished: Iterable[Result], caps: Budget) -> Result | None:
+    """Of one seed's runs, the one made under this budget, or one that a larger budget would not change."""
+    for result in sorted(finished, key=lambda result: result.caps != caps):
+        ended_itself = result.stop_reason != StopReason.BUDGET and not result.planned_by_budget
+        if result.caps == caps or (ended_itself and caps.covers(result.caps)):
+            return result if result.caps == caps else replace(result, caps=caps)
+    return None
+
+
+def seed_folders(method_folder: Path) -> list[Path]:
+    """Those that hold a result, whole or not. `seed-0.2` is seed 0 under a second budget."""
+    found = (file.parent for file in method_folder.glob(f"seed-*/{RESULT}"))
+    return sorted(folder for folder in found if re.fullmatch(r"seed-\d+(\.\d+)?", folder.name))
+
+
+def read_index(folder: Path) -> Index:
+    return _read(folder / STUDY, Index)
+
+
+def read_result(folder: Path) -> Result:
+    return replace(_read(folder / RESULT, Result), folder=str(folder))
 
 
 def read_history(result: Result) -> History:
@@ -119,7 +175,7 @@ def read_history(result: Result) -> History:
         return result.history
     if result.folder is None or not (Path(result.folder) / HISTORY).exists():
         raise InputError(f"{result.method} on {result.task} has no history, since it never searched.")
-    return TypeAdapter(History).validate_python(_read(Path(result.folder) / HISTORY))
+    return _read(Path(result.folder) / HISTORY, History)
 
 
 def folder_name(text: str) -> str:
@@ -127,30 +183,31 @@ def folder_name(text: str) -> str:
 
 
 def _finished(folder: Path) -> Result | None:
-    if not (folder / RESULT).exists():
-        return None
     try:
-        result = TypeAdapter(Result).validate_python(_read(folder / RESULT))
-    except InputError:
-        raise
-    except ValueError as error:
-        raise _damaged(folder / RESULT) from error
-    return None if result.stop_reason == StopReason.FAILED else replace(result, folder=str(folder))
+        result = read_result(folder)
+    except Damaged as error:
+        log.warning("%s Its run is made again from the journal.", error)
+        return None
+    return result if result.finished else None
 
 
-def _read(path: Path) -> Json:
+def _read(path: Path, kind: type) -> Any:
     try:
         content = dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise _damaged(path) from error
-    refuse_newer_format(path, content.get("format"), FORMAT)
-    return content
+        refuse_newer_format(path, content.get("format"), FORMAT)
+        return _adapter(kind).validate_python(content)
+    except InputError:
+        raise
+    except (ValueError, TypeError, OSError) as error:
+        raise Damaged(f"{path} is damaged.") from error
 
 
-def _damaged(path: Path) -> InputError:
-    fix = "Delete it, and it is rebuilt from the journal" if path.name == RESULT else "Choose another --out"
-    return InputError(f"{path} is damaged. {fix}.")
+_adapter = cache(TypeAdapter)
 
 
 def _write(path: Path, content: dict[str, Json]) -> None:
-    write_whole(path, json.dumps({"format": FORMAT, **content}, indent=1) + "\n")
+    """A field a line: readable, and quick for long lists."""
+    lines = (
+        f" {json.dumps(key)}: {json.dumps(value)}" for key, value in {"format": FORMAT, **content}.items()
+    )
+    write_whole(path, "{\n" + ",\n".join(lines) + "\n}\n")

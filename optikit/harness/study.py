@@ -1,106 +1,145 @@
-"""Tasks by methods by seeds, under one set of settings."""
+"""Settings by tasks by methods by seeds."""
 
+import json
 import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from optikit.core.budget import StopReason
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, choices
 from optikit.core.registry import MethodSource, resolve, stored_name
 from optikit.core.storage import digest
 from optikit.harness.benches import bench_for
-from optikit.harness.cell import Cell, Monitor, refusals
+from optikit.harness.cell import Cell, Entrant, Job, Monitor, refusals
+from optikit.harness.estimate import Estimate, estimates
+from optikit.harness.executors import Executor, serial
+from optikit.harness.index import Index, MethodEntry, TaskEntry
 from optikit.harness.result import Result
+from optikit.harness.results import Results
 from optikit.harness.settings import Settings
-from optikit.harness.store import Store, folder_name
+from optikit.harness.statistics import Test
+from optikit.harness.store import Address, Store, folder_name, read_history
 from optikit.tasks.function import FunctionTask
 from optikit.tasks.task import Task
 
 log = logging.getLogger(__name__)
+
+MAX_RUNS = 100_000
+
+Found = dict[Cell, tuple[Path | None, Result | None]]
 
 
 class Study:
     def __init__(
         self,
         tasks: Sequence[Task | FunctionTask],
-        methods: Sequence[MethodSource],
+        methods: Sequence[tuple[str | None, MethodSource]],
         seeds: Sequence[int],
-        settings: Settings,
+        sweep: Sequence[Settings],
+        *,
+        baseline: str | None = None,
+        test: Test = "t",
+        smaller_budgets: Sequence[int] = (),
         alone: bool = False,
     ) -> None:
-        built = [resolve(method) for method in methods]
-        self._settings, self._alone = settings, alone
-        self._method_folders = {spec: folder_name(stored_name(method)) for spec, method in built}
-        # By folder, since two names that share one would otherwise read each other's results.
-        _require_distinct("task", [folder_name(task.name) for task in tasks])
-        _require_distinct("method", [folder_name(stored_name(method)) for _, method in built])
-        _require_distinct("seed", map(str, seeds))
-        if odd := [seed for seed in seeds if not 0 <= seed < 2**32]:
-            raise InputError(
-                f"A seed runs from 0 to {2**32 - 1}, so {odd[0]} is none. Give one in that range."
-            )
-        if len({isinstance(task, Task) for task in tasks}) > 1:
-            raise InputError(
-                "Functions and labelled tasks share no metric. Compare them in separate studies."
-            )
-        self._benches = [bench_for(task, settings) for task in tasks]
-        self._fingerprint = self._benches[0].fingerprint
-        self._task_contents = {folder_name(bench.name): bench.content for bench in self._benches}
+        """Each method comes with its display name, if it has one."""
+        if (runs := len(tasks) * len(methods) * len(seeds) * len(sweep)) > MAX_RUNS:
+            raise InputError(f"This study has {runs:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
+        entrants = [_entrant(name, source) for name, source in methods]
+        _require_sound(tasks, entrants, seeds, smaller_budgets)
+        if baseline and not any(baseline in (one.spec, one.name) for one in entrants):
+            names = [one.name or one.spec for one in entrants]
+            raise InputError(f"The baseline {baseline!r} is none of the methods. {choices(baseline, names)}")
+        self._smaller_budgets, self._alone = tuple(sorted(set(smaller_budgets))), alone
+        benches = [[bench_for(task, settings) for task in tasks] for settings in sweep]
+        _require_distinct(
+            "setting", [f"{json.dumps(row[0].fingerprint)} {row[0].settings.caps}" for row in benches]
+        )
+        self._warnings = dict.fromkeys(
+            (one.name, text) for row in benches for one in row for text in one.warnings
+        )
+        self._index = Index(
+            settings=list({digest(row[0].fingerprint): row[0].fingerprint for row in benches}.values()),
+            tasks={
+                folder_name(bench.name): TaskEntry(name=bench.name, data=bench.content, code=bench.code)
+                for bench in benches[0]
+            },
+            methods={one.id: MethodEntry(spec=one.spec, name=one.name) for one in entrants},
+            baseline=baseline,
+            test=test,
+        )
         self._cells = [
-            Cell(bench, spec, method, seed)
-            for bench in self._benches
-            for spec, method in built
+            Cell(bench, one.under(bench.settings), seed)
+            for row in benches
+            for bench in row
+            for one in entrants
             for seed in seeds
         ]
 
     @property
     def name(self) -> str:
         """The same for the same study, whatever its budget and seeds."""
-        first, *others = self._task_contents
-        content = digest(self._fingerprint, self._task_contents, sorted(self._method_folders.values()))
+        index = self._index
+        first, *others = data = {folder: task.data for folder, task in index.tasks.items()}
+        content = digest(index.settings, data, sorted(index.methods))
         return f"{'comparison' if others else first}-{content[:8]}"
 
-    def run(self, out: Path | None, monitor: Monitor | None = None) -> list[Result]:
+    def run(self, out: Path | None, monitor: Monitor | None = None, execute: Executor = serial) -> Results:
         """Read the runs that `out` holds finished, and run or resume the rest."""
         if out is None:
-            return self._run(None, monitor)
+            return self._run(None, monitor, execute)
         if not os.path.lexists(out):
             self._check(self._cells)  # So that a mistake leaves no empty folder behind.
-        methods = list(self._method_folders.values())
-        code = {folder_name(bench.name): bench.code for bench in self._benches if bench.code}
-        store = Store(out, self._fingerprint, self._task_contents, methods, code)
-        with store.open(self._alone):
-            return self._run(store, monitor)
+        with Store(out, self._index, self._alone) as store:
+            return self._run(store, monitor, execute)
 
-    def _run(self, store: Store | None, monitor: Monitor | None) -> list[Result]:
-        found = {cell: self._find(store, cell) for cell in self._cells}
+    def estimate(self, out: Path | None) -> list[Estimate]:
+        """What `run` would do. Nothing is written."""
+        store = Store(out, self._index, self._alone) if out else None
+        if store:
+            store.join()
+        read = {cell: result for cell, (_, result) in self._find(store).items() if result}
+        return estimates(self._cells, read | self._check([cell for cell in self._cells if cell not in read]))
+
+    def _run(self, store: Store | None, monitor: Monitor | None, execute: Executor) -> Results:
+        found = self._find(store)
         read = {cell: result for cell, (_, result) in found.items() if result}
-        results = read | self._check([cell for cell in self._cells if cell not in read])
-        if waiting := [cell for cell in self._cells if cell not in results]:
-            waiting[0].bench.prepare()
-            if store:
-                store.claim()
+        refused = self._check([cell for cell in self._cells if cell not in read])
+        results = read | refused
+        jobs = [job for cell in self._cells if cell not in refused and (job := self._job(cell, *found[cell]))]
+        if jobs and execute is serial:
+            jobs[0].cell.bench.prepare()
         # Only now, so that a mistake is the one line that the user sees.
-        for bench in self._benches:
-            for warning in bench.warnings:
-                log.warning("%s: %s", bench.name, warning)
-        if store and read:
-            log.info("Finished runs read from %s: %d of %d.", store.folder, len(read), len(found))
-        for cell in waiting:
-            folder, _ = found[cell]
-            results[cell] = result = cell.run(folder, monitor)
-            if store and folder and result.stop_reason != StopReason.REFUSED:
-                store.save(folder, result)
+        for task, warning in self._warnings:
+            log.warning("%s: %s", task, warning)
+        if store:
+            store.claim()
+            if read:
+                log.info("Finished runs read from %s: %d of %d.", store.folder, len(read), len(found))
+            for cell, result in refused.items():
+                store.save(found[cell][0], result)
+        with closing(execute(jobs, monitor)) as finished:
+            for job, result in finished:
+                results[job.cell] = result
+                if store:
+                    (store.save_tests if job.finished else store.save)(job.folder, result)
         self._require_a_run(results)
-        return [
-            replace(
-                results[cell], task=cell.bench.name, method=cell.spec, best=cell.bench.best(results[cell])
-            )
-            for cell in self._cells
-        ]
+        named = [cell.named(results[cell]) for cell in self._cells]
+        return Results(named, self._index.baseline, self._index.test)
+
+    def _job(self, cell: Cell, folder: Path | None, stored: Result | None) -> Job | None:
+        if stored is None:
+            return Job(cell, folder, self._smaller_budgets)
+        if not stored.untested(self._smaller_budgets):
+            return None
+        # A history that is lost is made again from the journal.
+        with suppress(InputError):
+            return Job(cell, folder, self._smaller_budgets, replace(stored, history=read_history(stored)))
+        return Job(cell, folder, self._smaller_budgets)
 
     def _check(self, cells: Sequence[Cell]) -> dict[Cell, Result]:
         refused = refusals(cells)
@@ -111,11 +150,40 @@ class Study:
         if all(cell in results and results[cell].stop_reason == StopReason.REFUSED for cell in self._cells):
             raise InputError(results[self._cells[0]].message)
 
-    def _find(self, store: Store | None, cell: Cell) -> tuple[Path | None, Result | None]:
+    def _find(self, store: Store | None) -> Found:
         if store is None:
-            return None, None
-        method = self._method_folders[cell.spec]
-        return store.find(folder_name(cell.bench.name), method, cell.seed, self._settings.caps)
+            return dict.fromkeys(self._cells, (None, None))
+        addresses = [
+            Address(
+                cell.bench.fingerprint, cell.bench.name, cell.entrant.id, cell.seed, cell.bench.settings.caps
+            )
+            for cell in self._cells
+        ]
+        return dict(zip(self._cells, store.find(addresses), strict=True))
+
+
+def _entrant(name: str | None, source: MethodSource) -> Entrant:
+    spec, method = resolve(source)
+    return Entrant(method, spec, name, folder_name(stored_name(method)))
+
+
+def _require_sound(
+    tasks: Sequence[Task | FunctionTask],
+    entrants: list[Entrant],
+    seeds: Sequence[int],
+    budgets: Sequence[int],
+) -> None:
+    # By folder, since two names that share one would otherwise read each other's results.
+    _require_distinct("task", [folder_name(task.name) for task in tasks])
+    _require_distinct("method", [one.id for one in entrants])
+    _require_distinct("name", [one.name or one.spec for one in entrants])
+    _require_distinct("seed", map(str, seeds))
+    if odd := [seed for seed in seeds if not 0 <= seed < 2**32]:
+        raise InputError(f"A seed runs from 0 to {2**32 - 1}, so {odd[0]} is none. Give one in that range.")
+    if odd := [budget for budget in budgets if budget < 0]:
+        raise InputError(f"A smaller budget of {odd[0]} queries is impossible. Give a number from 0 up.")
+    if len({isinstance(task, Task) for task in tasks}) > 1:
+        raise InputError("Functions and labelled tasks share no metric. Compare them in separate studies.")
 
 
 def _require_distinct(kind: str, names: Iterable[str]) -> None:

@@ -21,6 +21,10 @@ class Checkpoint:
             raise InputError(f"There is no dtype {dtype!r}. {choices(dtype, DTYPES)}")
         self.name, self._device, self._dtype = name, device, dtype
 
+    @property
+    def arguments(self) -> tuple[str, str, str]:
+        return self.name, self._device, self._dtype
+
     @cached_property
     def identity(self) -> str:
         return f"{self.name}@{self.revision} {self.device.type} {self.dtype}"

@@ -1,7 +1,7 @@
 """A transformers model that runs in this process."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,17 @@ class LocalModel:
 
     def prepare(self) -> None:
         _ = self._tokens, self._scorer
+
+    def unload(self) -> None:
+        """Free the weights until they are next needed."""
+        for owner, name in (self, "_scorer"), (self, "network"), (self.checkpoint, "network"):
+            vars(owner).pop(name, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker is sent the model's name, and keeps what it has loaded from one job to the next."""
+        if type(self) is not LocalModel:
+            raise TypeError("a model with trained weights stays in its process")
+        return _kept, self.checkpoint.arguments
 
     def count_tokens(self, prompts: Sequence[str]) -> list[int]:
         return [len(ids) for ids in self._tokens.prompts(prompts)]
@@ -84,6 +95,11 @@ class LocalModel:
 
         network = self.network
         return Seq2SeqScorer(network) if network.config.is_encoder_decoder else causal_scorer(network)
+
+
+@lru_cache(maxsize=1)
+def _kept(name: str, device: str, dtype: str) -> LocalModel:
+    return LocalModel(Checkpoint(name, device, dtype))
 
 
 def load_model(

@@ -18,6 +18,7 @@ from optikit.tasks.split import balanced, shuffled
 from optikit.tasks.task import Example
 
 Mode = Literal["instruction", "instruction+examples", "examples"]
+Start = Literal["task", "agnostic"]
 
 PAPER_SHOTS = 4
 POOL_PER_SHOT = 4
@@ -32,7 +33,7 @@ class PromptMethod(Method):
     """What the prompt holds. Unless told, the instruction, with examples if `shots` asks for some."""
     shots: NonNegativeInt | None = None
     """How many examples the prompt shows: 4 in the modes with examples, unless told."""
-    start: Literal["task", "agnostic"] = "task"
+    start: Start = "task"
     """The task's own instruction, or the paper's sentence that only lists the labels."""
 
     @model_validator(mode="after")

@@ -24,7 +24,7 @@ STOPS = {
 
 def show_run(console: Console, result: Result) -> None:
     model = f"{result.model}, " if result.model else ""
-    console.print(plain(f"{result.method} on {result.task} ({model}seed {result.seed})", "bold"))
+    console.print(plain(f"{result.title} on {result.task} ({model}seed {result.seed})", "bold"))
     if result.prompt or result.point is not None:
         show_candidate(console, result.prompt or result.point, result.steps, result.start)
     console.print()

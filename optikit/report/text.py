@@ -1,9 +1,11 @@
-"""Users' text in a terminal."""
+"""Users' text, kept as text."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from typing import IO, Literal
 
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.table import Table
@@ -14,10 +16,10 @@ _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 _UNWRAPPED = 100_000
 
 
-def console(stderr: bool = False) -> Console:
+def console(stderr: bool = False, file: IO[str] | None = None) -> Console:
     """A pipe has no width, and a figure or a SPEC folded at 80 columns could not be found in it."""
-    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
+    made = Console(stderr=stderr, file=file, markup=False, emoji=False, highlight=False)
+    if not (made.is_terminal or "COLUMNS" in os.environ):
         made.width = _UNWRAPPED
     return made
 
@@ -35,9 +37,23 @@ class Trimmed:
             yield line
 
 
+def safe(text: object) -> str:
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"[\n\t\u2028\u2029]", " ", safe(text))
+
+
+def cell_text(text: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    line = one_line(text)
+    return f"'{line}" if line.lstrip().startswith(("=", "+", "-", "@")) else line
+
+
 def plain(text: object, style: str = "") -> Text:
     """Shown as it is: never as markup, and never as an escape sequence."""
-    return Text(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(text)), style)
+    return Text(safe(text), style)
 
 
 def heading(text: str) -> Text:
@@ -53,19 +69,26 @@ def facts(rows: Iterable[tuple[str, RenderableType]]) -> Trimmed:
     return Trimmed(table)
 
 
+def changes(before: str, after: str) -> list[tuple[Literal["kept", "deleted", "added"], str]]:
+    """Word by word."""
+    old, new = (re.findall(r"\w+(?:['’-]\w+)*|\s+|.", text) for text in (before, after))
+    found: list[tuple[Literal["kept", "deleted", "added"], str]] = []
+    for tag, i, j, k, m in SequenceMatcher(str.isspace, old, new, autojunk=False).get_opcodes():
+        if i < j:
+            found.append(("kept" if tag == "equal" else "deleted", "".join(old[i:j])))
+        if k < m and tag != "equal":
+            found.append(("added", "".join(new[k:m])))
+    return found
+
+
 def word_diff(before: str, after: str) -> Text:
     """Marked as git marks it, so that it reads without colour too."""
-    old, new = (re.findall(r"\w+(?:['’-]\w+)*|\s+|.", text) for text in (before, after))
-    diff = Text()
-    for tag, i, j, k, m in SequenceMatcher(str.isspace, old, new, autojunk=False).get_opcodes():
-        if tag == "equal":
-            diff += plain("".join(old[i:j]))
-        if tag in ("delete", "replace"):
-            diff += plain(f"[-{''.join(old[i:j])}-]", "red")
-        if tag in ("insert", "replace"):
-            diff += plain(f"{{+{''.join(new[k:m])}+}}", "green")
-    return diff
+    marks = {"kept": ("", "", ""), "deleted": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
+    parts = ((words, *marks[kind]) for kind, words in changes(before, after))
+    return Text.assemble(*(plain(left + words + right, style) for words, left, right, style in parts))
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

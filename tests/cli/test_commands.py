@@ -165,7 +165,7 @@ def test_a_refused_cell_says_so_and_its_row_has_no_mean(optikit, small):
     Path("rewrites").mkdir()
     Path("rewrites/letters.txt").write_text("Is it late?")
     status, out, _ = optikit("compare", "letters.csv", *small, "--method", "manual:files=rewrites")
-    assert status == 0 and re.search(r"manual:files=rewrites +\d+\.\d +refused +-\n", out)
+    assert status == 0 and re.search(r"manual:files=rewrites +\d+\.\d +refused +- +-\n", out)
     assert "There is no rewrite for parcels" in out
 
 

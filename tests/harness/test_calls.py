@@ -227,15 +227,13 @@ def test_a_folder_takes_one_command_at_a_time(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"task": "par', b"[1]", b'{"seed": "x"}', b"\xff"])
-def test_a_damaged_result_names_a_fix_that_works(tmp_path, damage):
+def test_a_damaged_result_is_made_again_from_its_journal(tmp_path, damage, caplog):
     call = dict(SIZES, model=Scripted(), budget=40, out=tmp_path)
     first = optikit.optimize(TASK, GRIPS, **call)
     file = Path(first.folder) / "result.json"
     file.write_bytes(damage)
-    with pytest.raises(InputError, match=r"result\.json is damaged\. Delete it"):
-        optikit.optimize(TASK, GRIPS, **call)
-    file.unlink()
     assert optikit.optimize(TASK, GRIPS, **call) == first
+    assert "result.json is damaged" in caplog.text and optikit.load_results(tmp_path) == [first]
 
 
 def test_a_model_that_breaks_in_the_test_fails_only_that_run_and_it_resumes(tmp_path):

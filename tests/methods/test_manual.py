@@ -2,7 +2,7 @@ import pytest
 from scripted import ScriptedModel, optimize, weather
 
 from optikit import InputError
-from optikit.harness.suites import expand_suites
+from optikit.harness.study_file import find_study_file, read_study_file
 from optikit.tasks.catalogue import read_catalogues
 
 
@@ -50,7 +50,10 @@ def test_an_edited_file_makes_a_new_run(files):
         optimize(spec, out=files / "out")
 
 
-@pytest.mark.parametrize("task", expand_suites(["paper8", "quick8"]))
+@pytest.mark.parametrize(
+    "task",
+    [task.source for name in ("paper8", "quick8") for task in read_study_file(find_study_file(name)).tasks],
+)
 def test_every_task_of_the_suites_has_a_rewrite(task):
     [file] = [file for file in read_catalogues() if file.startswith(f"{task}_")]
     result = optimize("manual", task=weather(name=file.removesuffix(".json")))

@@ -49,6 +49,14 @@ class Bench(ABC):
     def best(self, result: Result) -> Any:
         """The candidate, from its stored form."""
 
+    def cost(self, problem: Any, candidate: Any, queries: int) -> tuple[int, int, float | None]:
+        """The queries, tokens and seconds of a run that asks so often about candidates like this one."""
+        return queries, 0, None
+
+    def test_value(self, problem: Any, stored: Json) -> float:
+        """Of a candidate from a run's history, or of the start if that is `None`."""
+        raise NotImplementedError
+
     def check(self, problem: Any) -> None:  # noqa: B027
         """Raise `Refused` if the posed problem cannot be evaluated."""
 

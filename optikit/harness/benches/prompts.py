@@ -1,6 +1,10 @@
 """A labelled task on a language model."""
 
+import time
 from collections.abc import Sequence
+from functools import cached_property
+
+from pydantic import TypeAdapter
 
 from optikit.core.driver import Outcome
 from optikit.core.method import Method
@@ -17,6 +21,8 @@ from optikit.prompts.metrics import accuracy, balanced_accuracy
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example, Task
+
+TIMED_EXAMPLES = 16
 
 
 class PromptBench(Bench):
@@ -71,9 +77,33 @@ class PromptBench(Bench):
             "test_balanced_accuracy": balanced_accuracy(gold, after),
             "start_test_accuracy": accuracy(gold, before),
             "start_test_balanced_accuracy": balanced_accuracy(gold, before),
+            "test_labels": tuple(gold),
             "test_predictions": tuple(after),
+            "start_test_predictions": tuple(before),
             "cut_inputs": evaluator.count_cut(best, [*unshown, *test]),
         }
+
+    def test_value(self, problem: PromptProblem, stored: Json) -> float:
+        prompt = problem.start if stored is None else TypeAdapter(Prompt).validate_python(stored)
+        outputs = self._outputs(PromptEvaluator(self.settings.language_model), prompt, self._split.test)
+        return balanced_accuracy([row.label for row in self._split.test], problem.predict(prompt, outputs))
+
+    def cost(self, problem: PromptProblem, candidate: Prompt, queries: int) -> tuple[int, int, float | None]:
+        caps, examples = self.settings.caps, problem.examples
+        each = PromptEvaluator(self.settings.language_model).price(candidate, examples).tokens / len(examples)
+        if caps.tokens is not None:
+            queries = min(queries, int(caps.tokens / each))
+        pace = each * self._seconds_a_token
+        seconds = queries * pace if caps.seconds is None else min(queries * pace, caps.seconds)
+        return queries, round(queries * each), seconds + len(self._split.test) * pace
+
+    @cached_property
+    def _seconds_a_token(self) -> float:
+        evaluator, examples = PromptEvaluator(self.settings.language_model), self._split.score_set(0)
+        evaluator.outputs(self._start, examples[:1])  # The first call also loads the model.
+        began = time.perf_counter()
+        evaluator.outputs(self._start, examples[:TIMED_EXAMPLES])
+        return (time.perf_counter() - began) / evaluator.price(self._start, examples[:TIMED_EXAMPLES]).tokens
 
     def _outputs(self, evaluator: PromptEvaluator, prompt: Prompt, examples: Sequence[Example]) -> list[Json]:
         example_keys = [evaluator.example_key(example) for example in examples]

@@ -1,0 +1,59 @@
+"""How often each test finds a difference, in studies whose true difference is known.
+
+python -m optikit.benchmarks.simulation --trials 4000
+"""
+
+import argparse
+import math
+
+import numpy as np
+
+from optikit.harness.statistics import LEVEL, Sample, Test, paired
+
+EXAMPLES = 300
+LABELS = ["a", "b"] * (EXAMPLES // 2)
+ACCURACY = 0.65
+# The share of examples on which the method differs from the baseline in the same way for every seed.
+SHARED = 0.2
+
+
+def differences(rng: np.random.Generator, seeds: int, gain: float, seed_spread: float) -> Sample:
+    """Of one task. In points, the method is better by `gain`, and each seed strays by `seed_spread`."""
+    ease = rng.random(EXAMPLES)
+    own = np.where(rng.random(EXAMPLES) < SHARED, rng.random(EXAMPLES), ease)
+    accuracies = ACCURACY + (gain + seed_spread * rng.normal(size=(seeds, 1))) / 100
+    return Sample.balanced(100.0 * (own < accuracies) - 100.0 * (ease < ACCURACY), LABELS)
+
+
+def found_share(
+    trials: int, tasks: int, seeds: int, gain: float, seed_spread: float, test: Test = "t"
+) -> float:
+    rng = np.random.default_rng(0)
+    studies = ([differences(rng, seeds, gain, seed_spread) for _ in range(tasks)] for _ in range(trials))
+    return sum((paired(study, test)[0].p or 0) < LEVEL for study in studies) / trials
+
+
+def main() -> None:
+    flags = argparse.ArgumentParser(description=__doc__)
+    flags.add_argument("--trials", type=int, default=4000)
+    trials = flags.parse_args().trials
+    print(f"Simulation error at 5%: {100 * math.sqrt(LEVEL * (1 - LEVEL) / trials):.2f} points")
+    print("test       tasks seeds spread  true null  gain of 5")
+    cases: list[tuple[Test, int, int, float]] = [
+        *(
+            ("t", tasks, seeds, spread)
+            for tasks in (1, 8)
+            for seeds, spread in ((3, 0), (3, 3), (3, 8), (5, 3))
+        ),
+        ("t", 1, 1, 0),
+        ("bootstrap", 1, 3, 3),
+    ]
+    for test, tasks, seeds, spread in cases:
+        shares = (found_share(trials, tasks, seeds, gain, spread, test) for gain in (0, 5))
+        print(
+            f"{test:10} {tasks:5} {seeds:5} {spread:6}", *(f"{share:10.1%}" for share in shares), flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()

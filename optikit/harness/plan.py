@@ -1,0 +1,142 @@
+"""From what the user gave, in files and in arguments, to a study that has not yet run."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from os import PathLike
+from typing import Any, get_args
+
+from optikit.core.budget import DEFAULT_QUERIES, Budget
+from optikit.core.errors import InputError, choices
+from optikit.core.registry import MethodSource
+from optikit.harness.settings import Settings
+from optikit.harness.statistics import Test
+from optikit.harness.study import Study
+from optikit.harness.study_file import NamedTask, find_study_file, read_study_file
+from optikit.tasks.catalogue import task_number
+from optikit.tasks.function import FunctionTask, installed_function
+from optikit.tasks.load import load_task
+from optikit.tasks.task import Task
+
+TaskSource = Task | FunctionTask | str | PathLike[str] | None
+Methods = MethodSource | Sequence[MethodSource] | Mapping[str, MethodSource]
+"""A mapping's keys are display names."""
+
+# For one run, and for a comparison.
+PROMPT_DEFAULTS = ["grips"], ["no-search", "grips"]
+FUNCTION_DEFAULTS = ["optuna"], ["random", "local", "optuna", "nevergrad"]
+
+CAPS = {"max_tokens": "tokens", "max_seconds": "seconds", "max_helper_calls": "helper_calls"}
+SETTINGS = [field.name for field in fields(Settings)]
+OPTIONS = ["methods", "seeds", "baseline", "test", "smaller_budgets", *CAPS, *SETTINGS]
+
+
+def plan(
+    tasks: TaskSource | Sequence[TaskSource],
+    *,
+    reading: Mapping[str, Any] | None = None,
+    on_tasks: Sequence[TaskSource] | None = None,
+    alone: bool = False,
+    **given: Any,
+) -> Study:
+    """Whatever is given, and is not `None`, overrides the study files among `tasks`.
+
+    `reading` holds options of `load_task`, and `on_tasks` takes the place of the files' own tasks. A study
+    that is `alone` has one task and one method, and shares its folder with no other.
+    """
+    if unknown := [key for key in given if key not in OPTIONS]:
+        raise InputError(f"There is no option {unknown[0]!r}. {choices(unknown[0], OPTIONS)}")
+    given = {key: value for key, value in given.items() if value is not None}
+    sources, options = _expand(_listed(tasks), given, alone)
+    if on_tasks:
+        theirs = (task.reading.get("data_dir") for task in sources if isinstance(task, NamedTask))
+        reading = {"data_dir": next(filter(None, theirs), None), **(reading or {})}
+        sources, _ = _expand(on_tasks, dict.fromkeys(OPTIONS), alone)
+    loaded = [_load(source, reading or {}) for source in _without_repeats(sources)]
+    numeric = any(isinstance(task, FunctionTask) for task in loaded)
+    methods = options.pop("methods", (FUNCTION_DEFAULTS if numeric else PROMPT_DEFAULTS)[not alone])
+    seeds, test = options.pop("seeds", 1), options.pop("test", "t")
+    if test not in get_args(Test):
+        raise InputError(f"There is no test {test!r}. {choices(test, get_args(Test))}")
+    if "methods" in given or "baseline" in given:
+        # The file's baseline may be none of the methods that took the place of its own.
+        options["baseline"] = given.get("baseline")
+    return Study(
+        loaded,
+        list(methods.items())
+        if isinstance(methods, Mapping)
+        else [row if isinstance(row, tuple) else (None, row) for row in _listed(methods)],
+        range(seeds) if isinstance(seeds, int) else seeds,
+        baseline=options.pop("baseline", None),
+        smaller_budgets=_listed(options.pop("smaller_budgets", [])),
+        sweep=_sweep(options),
+        test=test,
+        alone=alone,
+    )
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+
+
+def _expand(
+    tasks: Sequence[TaskSource], given: dict[str, Any], alone: bool
+) -> tuple[list[Any], dict[str, Any]]:
+    sources: list[Any] = []
+    options: dict[str, Any] = {}
+    for task in tasks:
+        if isinstance(task, Task | FunctionTask):
+            sources.append(task)
+        elif task is None or not (file := find_study_file(str(task))):
+            sources.append(NamedTask(None if task is None else str(task)))
+        elif alone:
+            raise InputError(f"{task} is a study, and this takes one task. Use compare.")
+        else:
+            study = read_study_file(file)
+            for key, value in study.options.items():
+                if key not in given and options.setdefault(key, value) != value:
+                    raise InputError(f"The study files disagree on {key}. Run them apart, or override it.")
+            sources += study.tasks
+    return sources, options | given
+
+
+def _without_repeats(sources: list[Any]) -> list[Any]:
+    """Keep the first spelling of each: `109` repeats `task109`, and `./a.csv` repeats `a.csv`."""
+    first: dict[Any, Any] = {}
+    for position, task in enumerate(sources):
+        key: Any = position
+        if isinstance(task, NamedTask) and task.source:
+            reading = {name: value for name, value in task.reading.items() if name != "data_dir"}
+            key = task_number(task.source) or os.path.realpath(task.source), str(reading)
+        first.setdefault(key, task)
+    return list(first.values())
+
+
+def _load(task: NamedTask | Task | FunctionTask, reading: Mapping[str, Any]) -> Task | FunctionTask:
+    if not isinstance(task, NamedTask):
+        return task
+    options = {**task.reading, **reading}
+    name = options.pop("name", None)
+    loaded = installed_function(task.source) or load_task(task.source, **options)
+    return replace(loaded, name=name) if name else loaded
+
+
+def _sweep(options: dict[str, Any]) -> list[Settings]:
+    """Settings for each combination of the options that are lists. Those of one model share it."""
+    caps = {unit: options.pop(key) for key, unit in CAPS.items() if key in options}
+    options["budget"] = [
+        replace(budget if isinstance(budget, Budget) else Budget(budget), **caps)
+        for budget in _listed(options.get("budget", DEFAULT_QUERIES))
+    ]
+    swept = {key: _listed(options[key]) for key in SETTINGS if key in options}
+    if empty := [key for key, values in swept.items() if not values]:
+        raise InputError(f"{empty[0]} is an empty list. Give it a value, or leave it out.")
+    sweep, models = [], {}  # type: ignore[var-annotated]
+    for values in itertools.product(*swept.values()):
+        settings = Settings(**dict(zip(swept, values, strict=True)))
+        model = models.setdefault(
+            (id(settings.model), settings.device, settings.dtype), settings.language_model
+        )
+        sweep.append(replace(settings, model=model))
+    return sweep

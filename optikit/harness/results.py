@@ -1,0 +1,135 @@
+"""The runs of a study, just made or read back from their folders."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from optikit.core.budget import Budget, StopReason
+from optikit.core.errors import InputError
+from optikit.core.storage import digest
+from optikit.harness.index import Index
+from optikit.harness.result import Result
+from optikit.harness.statistics import Test
+from optikit.harness.store import STUDY, Damaged, read_index, read_result, seed_folders, standing
+
+if TYPE_CHECKING:
+    import pandas
+
+log = logging.getLogger(__name__)
+
+NESTED = {
+    *("caps", "settings", "provenance", "figures", "start", "prompt", "steps", "point", "curve", "test_at"),
+    *("test_labels", "test_predictions", "start_test_predictions"),
+}
+
+
+class Results(list[Result]):
+    """A list of runs, with the baseline and the test that their study named."""
+
+    def __init__(self, runs: Iterable[Result] = (), baseline: str | None = None, test: Test = "t") -> None:
+        super().__init__(runs)
+        self.baseline, self.test = baseline, test
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A row for each run, and a column for each setting and each field that is one value."""
+        import pandas
+
+        def row(run: Result) -> dict[str, object]:
+            fields = run.to_json() | {"name": run.title}
+            return run.settings | {key: x for key, x in fields.items() if key not in NESTED} | run.figures
+
+        return pandas.DataFrame(map(row, self))
+
+
+def load_results(*folders: str | PathLike[str]) -> Results:
+    """Read the runs that studies' folders hold. It needs no model and no data, and writes nothing."""
+    indexes = {Path(folder): _index(Path(folder)) for folder in folders}
+    runs: dict[tuple[object, ...], Result] = {}
+    repeats = 0
+    for folder, index in indexes.items():
+        for run in _study_runs(folder, index):
+            key = digest(run.settings), run.caps, run.task, run.data, run.method_id, run.seed
+            repeats += key in runs
+            if key not in runs or not runs[key].finished:
+                runs[key] = run
+    if not runs:
+        raise InputError(f"No run has ended in {', '.join(map(str, folders))}. Run `optikit compare` first.")
+    if repeats:
+        log.warning("Runs that stand in more than one folder count once: %d.", repeats)
+    baseline = next(filter(None, (index.baseline for index in indexes.values())), None)
+    return Results(_named_apart(list(runs.values())), baseline, next(iter(indexes.values())).test)
+
+
+def _index(folder: Path) -> Index:
+    if not (folder / STUDY).is_file():
+        inside = sorted(str(file.parent) for file in folder.glob(f"*/{STUDY}"))
+        fix = f"Name one inside it, such as {inside[0]}" if inside else "Give the --out of an earlier command"
+        raise InputError(f"{folder} holds no study. {fix}.")
+    try:
+        return read_index(folder)
+    except Damaged as error:
+        raise InputError(f"{error} Restore it from a copy.") from None
+
+
+def _study_runs(folder: Path, index: Index) -> Iterator[Result]:
+    """A seed can have runs under several budgets. Each budget gets those that stand for it."""
+    for settings in index.settings:
+        seeds = list(_seeds(folder / index.runs_folder(settings), index, settings))
+        budgets = {run.caps for runs in seeds for run in runs if run.folder} or {Budget()}
+        tables = {
+            caps: [run for runs in seeds if (run := _under(runs, caps))]
+            for caps in sorted(budgets, key=lambda caps: (caps.queries, str(caps)))
+        }
+        held = {caps: {run.folder for run in table if run.finished} for caps, table in tables.items()}
+        for caps, table in tables.items():
+            # A larger budget that carried runs on leaves the smaller one nothing of its own.
+            if not any(caps != other and other.covers(caps) and held[caps] <= held[other] for other in held):
+                yield from table
+
+
+def _seeds(home: Path, index: Index, settings: dict[str, object]) -> Iterator[list[Result]]:
+    for task_folder, task in index.tasks.items():
+        for method_id, method in index.methods.items():
+            names = dict(task=task.name, method=method.spec, name=method.name)
+            by_seed = defaultdict(list)
+            for folder in seed_folders(home / task_folder / method_id):
+                seed = int(folder.stem.removeprefix("seed-"))
+                try:
+                    run = read_result(folder)
+                except Damaged as error:
+                    run = Result(
+                        **names,  # type: ignore[arg-type]
+                        model=settings["model"],  # type: ignore[arg-type]
+                        method_id=method_id,
+                        seed=seed,
+                        settings=settings,
+                        data=task.data,
+                        caps=Budget(),
+                        stop_reason=StopReason.FAILED,
+                        message=f"{error} The study's own command makes it again from the journal.",
+                    )
+                by_seed[seed].append(replace(run, **names, best=run.prompt))  # type: ignore[arg-type]
+            yield from (by_seed[seed] for seed in sorted(by_seed))
+
+
+def _under(runs: list[Result], caps: Budget) -> Result | None:
+    """A damaged result, which has no folder, does not say what its budget was."""
+    unfinished = (replace(run, caps=caps) for run in runs if run.caps == caps or not run.folder)
+    return standing((run for run in runs if run.finished), caps) or next(unfinished, None)
+
+
+def _named_apart(runs: list[Result]) -> list[Result]:
+    """One method gets one name, and two that share a name, as an edited plug-in does, are told apart."""
+    first: dict[str, Result] = {}
+    for run in runs:
+        first.setdefault(run.method_id, run)
+    titles = Counter(run.title for run in first.values())
+    names = {
+        method_id: f"{run.title} [{method_id[-8:]}]" if titles[run.title] > 1 else run.name
+        for method_id, run in first.items()
+    }
+    return [replace(run, method=first[run.method_id].method, name=names[run.method_id]) for run in runs]

@@ -1,0 +1,198 @@
+"""Study files: a comparison written down in TOML. A suite is one that a package ships.
+
+A package adds a suite by naming its file's `Path` in the entry-point group `optikit.suites`.
+"""
+
+import itertools
+import tomllib
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from optikit.core.errors import InputError, choices
+from optikit.core.registry import load_method
+from optikit.harness.statistics import Test
+from optikit.prompts.method import Mode, Start
+from optikit.tasks.files import read_text
+from optikit.tasks.split import Sampling
+
+GROUP = "optikit.suites"
+
+Item = TypeVar("Item")
+OneOrMore: TypeAlias = Annotated[
+    list[Item], BeforeValidator(lambda x: x if isinstance(x, list) else [x]), Field(min_length=1)
+]
+Text: TypeAlias = Annotated[str, Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class NamedTask:
+    source: str | None
+    reading: dict[str, Any] = field(default_factory=dict)
+    """Options of `load_task`."""
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    tasks: list[NamedTask]
+    options: dict[str, Any]
+    """Arguments of `plan`."""
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    def given(self) -> dict[str, Any]:
+        return {key: value for key, value in self if value is not None}
+
+
+class _Task(_Table):
+    task: Text
+    name: Text | None = None
+    instruction: str | None = None
+    instruction_file: Text | None = None
+    input_column: OneOrMore[str] | None = None
+    label_column: str | None = None
+    header: bool | None = None
+
+
+class _Method(_Table, extra="allow"):
+    """Its other keys are the method's options."""
+
+    method: Text
+    name: Text | None = None
+
+
+class _Study(_Table):
+    description: str | None = None
+    tasks: OneOrMore[Annotated[_Task, BeforeValidator(lambda x: _as_table("task", x))]]
+    methods: OneOrMore[Annotated[_Method, BeforeValidator(lambda x: _as_table("method", x))]] | None = None
+    seeds: int | list[int] | None = None
+    baseline: Text | None = None
+    test: Test | None = None
+    smaller_budgets: OneOrMore[int] | None = None
+    data_dir: Text | None = None
+    device: Text | None = None
+    max_tokens: int | None = None
+    max_seconds: float | None = None
+    max_helper_calls: int | None = None
+    # A list of any of these is swept over.
+    model: OneOrMore[Text] | None = None
+    models: OneOrMore[Text] | None = None
+    dtype: OneOrMore[Text] | None = None
+    budget: OneOrMore[int] | None = None
+    score_size: OneOrMore[int] | None = None
+    test_size: OneOrMore[int] | None = None
+    sampling: OneOrMore[Sampling] | None = None
+    mode: OneOrMore[Mode] | None = None
+    shots: OneOrMore[int] | None = None
+    start: OneOrMore[Start] | None = None
+
+
+def find_study_file(name: str) -> Path | None:
+    """The file of an installed suite, or a path that ends in .toml. Any other name is a task's."""
+    installed = entry_points(group=GROUP)
+    if name in installed.names:
+        return installed[name].load()
+    return Path(name) if name.lower().endswith(".toml") else None
+
+
+def read_study_file(file: Path, within: tuple[Path, ...] = ()) -> StudyFile:
+    """Paths are relative to the file. A study file among its tasks gives its tasks alone."""
+    if file.resolve() in within:
+        raise InputError(f"{file} lists itself among its tasks. Take it out.")
+    options, home = _parse(file).given(), file.parent
+    options.pop("description", None)
+    shared = {"data_dir": str(home / options.pop("data_dir"))} if "data_dir" in options else {}
+    tasks: list[NamedTask] = []
+    for entry in options.pop("tasks"):
+        reading = shared | entry.given()
+        source = _beside(home, reading.pop("task"))
+        if "instruction_file" in reading:
+            if "instruction" in reading:
+                raise InputError(f"{file} gives {source} both instruction and instruction_file. Keep one.")
+            reading["instruction"] = read_text(home / reading.pop("instruction_file"))
+        inner = find_study_file(source)
+        listed = read_study_file(inner, (*within, file.resolve())).tasks if inner else [NamedTask(source)]
+        tasks += [NamedTask(task.source, task.reading | reading) for task in listed]
+    if "models" in options and "model" in options:
+        raise InputError(f"{file} has both model and models. Keep one.")
+    if models := options.pop("models", None) or options.get("model"):
+        options["model"] = [str(home / name) if (home / name).is_dir() else name for name in models]
+    if "methods" in options:
+        try:
+            options["methods"] = [row for entry in options["methods"] for row in _rows(entry, home)]
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+    return StudyFile(tasks, options)
+
+
+def _parse(file: Path) -> _Study:
+    try:
+        return _Study.model_validate(tomllib.loads(read_text(file)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{file} is not valid TOML: {error}. Correct it there.") from error
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing, and says more.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    keys = [part for part in fault["loc"] if isinstance(part, str) and part not in ("int", "list[int]")]
+    if fault["type"] == "extra_forbidden":
+        known = _Task.model_fields if keys[1:] else _Study.model_fields
+        if keys[1:] and keys[-1] in _Study.model_fields:
+            raise InputError(f"{file} has {keys[-1]!r} inside a task. Move it above the first [[table]].")
+        raise InputError(f"{file} has an unknown key {keys[-1]!r}. {choices(keys[-1], known)}")
+    if fault["type"] == "missing":
+        raise InputError(f"{file} lacks the key {'.'.join(keys)!r}. Add it.")
+    cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    raise InputError(f"In {file}, {'.'.join(keys)} is {fault['input']!r:.60}: {cause[0].lower()}{cause[1:]}.")
+
+
+def _as_table(key: str, entry: Any) -> Any:
+    if not isinstance(entry, str | dict):
+        raise ValueError(f"it should be a {key} in quotes, or a table")
+    return {key: entry} if isinstance(entry, str) else entry
+
+
+def _beside(home: Path, task: str) -> str:
+    """A task's name has no suffix, and its file always has one."""
+    return str(home / task) if Path(task).suffix else task
+
+
+def _rows(entry: _Method, home: Path) -> list[tuple[str | None, str]]:
+    """A display name and a SPEC for each combination of the options that are lists."""
+    first, colon, rest = entry.method.partition(":")
+    base = str(home / first) + colon + rest if first.endswith(".py") else entry.method
+    options = entry.model_extra or {}
+    swept = [key for key, value in options.items() if isinstance(value, list)]
+    if empty := [key for key in swept if not options[key]]:
+        raise InputError(f"{empty[0]} of {entry.method} is an empty list. Give it a value, or drop it.")
+    rows = []
+    for values in itertools.product(*(options[key] for key in swept)):
+        chosen = {key: _spelled(x) for key, x in (options | dict(zip(swept, values, strict=True))).items()}
+        spec = _with_options(base, chosen)
+        try:
+            load_method(spec)
+        except InputError as error:
+            stray = [key for key in chosen if key in _Study.model_fields and f"option {key!r}" in str(error)]
+            if stray:
+                raise InputError(
+                    f"{stray[0]!r} is inside a method. Move it above the first [[table]]."
+                ) from None
+            raise
+        named = entry.name and ", ".join([entry.name, *(f"{key}={chosen[key]}" for key in swept)])
+        rows.append((named or (None if base == entry.method else _with_options(entry.method, chosen)), spec))
+    return rows
+
+
+def _with_options(spec: str, options: dict[str, str]) -> str:
+    listed = ",".join(f"{key}={value}" for key, value in options.items())
+    return f"{spec}{',' if '=' in spec else ':'}{listed}" if listed else spec
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, list):
+        return "+".join(map(_spelled, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,53 @@
+"""The runs that a study would make."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from optikit.harness.estimate import Estimate
+from optikit.report.sheets import NONE, Section, Sheet, describe_settings, short_names
+from optikit.report.text import duration
+
+
+def dry_run_sections(runs: Sequence[Estimate]) -> list[Section]:
+    found = [
+        Section(
+            "; ".join([*describe_settings(settings), f"at most {budget:,} queries a run"]),
+            [_sheet(list(some))],
+        )
+        for (settings, budget), some in groupby(runs, lambda run: (run.settings, run.budget))
+    ]
+    new = [run for run in runs if run.state == "to run"]
+    seconds = [run.seconds for run in new if run.seconds is not None]
+    total = [
+        f"{len(new):,} of {len(runs):,}",
+        f"{sum(run.queries for run in new):,}",
+        f"{sum(run.tokens for run in new):,}",
+        duration(sum(seconds)) if len(seconds) == len(new) else NONE,
+    ]
+    notes = [
+        "These are upper estimates: patience often ends a search sooner, and the cache saves time.",
+        "Time is for one worker on this machine, with the tests and without helpers such as a paraphraser.",
+    ]
+    return [
+        *found,
+        Section(
+            "In all", [Sheet("Nothing was run", ["To run", "Queries", "Tokens", "Time"], [total], notes)]
+        ),
+    ]
+
+
+def _sheet(runs: list[Estimate]) -> Sheet:
+    tasks = list(dict.fromkeys(run.task for run in runs))
+    short = dict(zip(tasks, short_names(tasks), strict=True))
+
+    def cost(run: Estimate) -> list[str]:
+        if run.state != "to run":
+            return [run.state, NONE, NONE]
+        return [f"{run.queries:,}", f"{run.tokens:,}", NONE if run.seconds is None else duration(run.seconds)]
+
+    return Sheet(
+        "Runs",
+        ["Method", "Task", "Seed", "Queries", "Tokens", "Time"],
+        [[run.method, short[run.task], str(run.seed), *cost(run)] for run in runs],
+        list(dict.fromkeys(f"{run.method}: {run.message}" for run in runs if run.message)),
+    )

@@ -1,0 +1,167 @@
+"""A comparison as text in each format. In all of them, what users wrote stays text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+
+from optikit.core.errors import InputError, choices
+from optikit.core.storage import Json
+from optikit.harness.comparison import Comparison, Gain, Row, summarise
+from optikit.harness.result import Result
+from optikit.harness.statistics import Test
+from optikit.report.sheets import Sheet, sections
+from optikit.report.terminal import show_sections
+from optikit.report.text import cell_text, console, one_line
+
+FORMATS = ("table", "json", "csv", "markdown", "latex", "html")
+
+LATEX = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "#$%&_{}"},
+        # After a row's \\, a [ or a * would be read as its option.
+        **{character: f"{{{character}}}" for character in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        "±": r"$\pm$",
+    }
+)
+
+
+def render(
+    results: Iterable[Result], format: str = "table", *, baseline: str | None = None, test: Test | None = None
+) -> str:
+    """The tables of a comparison as `table`, `json`, `csv`, `markdown`, `latex` or `html`."""
+    if format not in FORMATS:
+        raise InputError(f"There is no format {format!r}. {choices(format, FORMATS)}")
+    results = results if isinstance(results, list) else list(results)
+    tables = summarise(results, baseline, test)
+    match format:
+        case "json":
+            runs = [run.to_json() for run in results]
+            return (
+                json.dumps({"runs": runs, "tables": list(map(_as_json, tables))}, indent=2, default=str)
+                + "\n"
+            )
+        case "csv":
+            return _csv(tables)
+        case "markdown":
+            return "\n\n".join(_markdown(tables)) + "\n"
+        case "latex":
+            return "% Needs \\usepackage{booktabs}\n" + "\n\n".join(_latex(tables)) + "\n"
+        case "html":
+            from optikit.report.page import page
+
+            return page(tables)
+    text = io.StringIO()
+    show_sections(console(file=text), sections(tables))
+    return text.getvalue()
+
+
+def _as_json(table: Comparison) -> Json:
+    def row_json(row: Row) -> Json:
+        return {
+            "name": row.name,
+            "values": row.values,
+            "without_value": row.gaps,
+            "mean": row.mean and {"value": row.mean.value, "low": row.mean.low, "high": row.mean.high},
+            "gain": row.gain and asdict(row.gain),
+            "task_gains": {task: asdict(gain) for task, gain in row.task_gains.items()},
+            **dict(zip(("wins", "ties", "losses"), row.record or [None] * 3, strict=True)),
+            "score_gap": row.score_gap,
+            "spent": row.spent,
+            "test_at": list(row.test_at.items()),
+        }
+
+    return {**vars(table), "caps": asdict(table.caps), "rows": list(map(row_json, table.rows))}
+
+
+def _csv(tables: Sequence[Comparison]) -> str:
+    """A line for each method of each table, with unrounded figures."""
+    records = [_record(table, row) for table in tables for row in table.rows]
+    header = list(dict.fromkeys(key for record in records for key in record))
+    text = io.StringIO()
+    lines: list[list[Json]] = [header, *([record.get(key) for key in header] for record in records)]
+    for line in lines:
+        csv.writer(text, lineterminator="\n").writerow(
+            cell_text(x) if isinstance(x, str) else x for x in line
+        )
+    return text.getvalue()
+
+
+def _record(table: Comparison, row: Row) -> dict[str, Json]:
+    mean, gain = row.mean, vars(row.gain) if row.gain else dict.fromkeys(Gain.__annotations__)
+    return {
+        "method": row.name,
+        **table.settings,
+        "model": row.runs[0].model if row.runs else table.settings["model"],
+        "budget": table.caps.queries,
+        "seeds": len(table.seeds),
+        **{f"task:{task}": (row.values | row.gaps)[task] for task in table.tasks},
+        "mean": mean and mean.value,
+        "mean_low": mean and mean.low,
+        "mean_high": mean and mean.high,
+        "baseline": table.baseline,
+        **{
+            {"value": "gain", "low": "gain_low", "high": "gain_high"}.get(key, key): x
+            for key, x in gain.items()
+        },
+        **dict(zip(("wins", "ties", "losses"), row.record or [None] * 3, strict=True)),
+        "score_gap": row.score_gap,
+        **row.spent,
+        **{f"test_at:{budget}": value for budget, value in row.test_at.items()},
+    }
+
+
+def _markdown(tables: Sequence[Comparison]) -> Iterator[str]:
+    def text(words: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$#@]|:(?=//|[\w+-]+:)|(?<=www)\.", r"\\\g<0>", one_line(words))
+
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    for section in sections(tables):
+        yield f"## {text(section.title)}"
+        for sheet in section.sheets:
+            header, *rows = (line(map(text, row)) for row in [sheet.header, *sheet.rows])
+            yield f"### {text(sheet.title)}"
+            yield "\n".join([header, line(["---", *["---:"] * (len(sheet.header) - 1)]), *rows])
+            # A note can begin with a method's name, which must not begin a list.
+            yield from (re.sub(r"^\s*(\d*)([-+.)=])", r"\1\\\2", text(note)) for note in sheet.notes)
+
+
+def _latex(tables: Sequence[Comparison]) -> Iterator[str]:
+    for section in sections(tables):
+        yield from (_latex_table(sheet, section.title) for sheet in section.sheets)
+
+
+def _latex_table(sheet: Sheet, setting: str) -> str:
+    def text(words: str) -> str:
+        return one_line(words).translate(LATEX)
+
+    def line(cells: list[str]) -> str:
+        figures = (re.sub(r"(?<!\S)-(?=\d)", "$-$", text(cell)) for cell in cells[1:])
+        return " & ".join([text(cells[0]), *figures]) + r" \\"
+
+    return "\n".join(
+        [
+            r"\begin{table}[htbp]",
+            r"\centering\small",
+            rf"\caption{{{text(' '.join([f'{sheet.title} ({setting}).', *sheet.notes]))}}}",
+            rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}",
+            r"\toprule",
+            line(sheet.header),
+            r"\midrule",
+            *map(line, sheet.rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+    )

@@ -1,0 +1,248 @@
+"""Pictures of a comparison. A plot with nothing to show is left out."""
+
+import io
+import itertools
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from statistics import fmean
+from textwrap import fill
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from optikit.core.errors import InputError, choices
+from optikit.harness.comparison import Comparison, Row, summarise
+from optikit.harness.result import Result
+from optikit.harness.statistics import Test
+from optikit.prompts.edit_space import ALL_EDITS
+from optikit.report.sheets import short_names
+from optikit.report.text import one_line
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMATS = ("png", "svg")
+WIDTH = 8.0
+STYLE: Any = {
+    # A name with dollar signs is no formula.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "optikit",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "font.size": 9,
+}
+CURVE_POINTS = 200
+MAX_PANELS = 12
+
+
+class Picture(NamedTuple):
+    name: str
+    title: str
+    content: bytes
+
+
+def save_plots(
+    results: Iterable[Result],
+    folder: str | PathLike[str],
+    format: str = "png",
+    *,
+    baseline: str | None = None,
+    test: Test | None = None,
+) -> list[Path]:
+    """Write a comparison's plots as `png` or `svg`. With several tables, each file has its table's number."""
+    if format not in FORMATS:
+        raise InputError(f"There is no plot format {format!r}. {choices(format, FORMATS)}")
+    tables, files = summarise(results, baseline, test), []
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for number, table in enumerate(tables, 1):
+        for picture in pictures(table, format):
+            files.append(Path(folder) / f"{picture.name}{f'-{number}' * (len(tables) > 1)}.{format}")
+            files[-1].write_bytes(picture.content)
+    return files
+
+
+def pictures(table: Comparison, format: str) -> Iterator[Picture]:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    for name, draw in PLOTS.items():
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            # An SVG's text is drawn by its viewer's fonts, which have the glyphs that matplotlib's lack.
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            figure, content = Figure((WIDTH, 4.2), dpi=150, layout="constrained"), io.BytesIO()
+            if not (title := draw(figure, table)):
+                continue
+            figure.suptitle(_label(title, 90), fontweight="bold")
+            figure.savefig(content, format=format, metadata={"Date": None} if format == "svg" else None)
+        yield Picture(name, title, content.getvalue())
+
+
+def _curves(figure: "Figure", table: Comparison) -> str | None:
+    """A panel a task. A line begins where every seed has a score."""
+    if not any(run.curve for run in table.runs):
+        return None
+    tasks = table.tasks[:MAX_PANELS]
+    across = min(len(tasks), 3 if len(tasks) > 4 else 2)
+    down, lines = -(-len(tasks) // across), {}
+    for position, (task, name) in enumerate(zip(tasks, short_names(tasks), strict=True), 1):
+        axes, drawn = figure.add_subplot(down, across, position, title=_label(name)), []
+        for row, look in _looks(table):
+            runs = [run for run in row.runs if run.task == task]
+            if task in row.values and all(run.curve for run in runs):
+                first, last = max(run.curve[0][0] for run in runs), max(run.queries for run in runs)
+                spent = np.unique(np.linspace(first, last, CURVE_POINTS))
+                drawn += list(best := np.mean([_best_by(run, spent) for run in runs], axis=0))
+                [lines[row.name]] = axes.step(spent, best, where="post", markevery=[-1], markersize=4, **look)
+        if table.numeric and drawn and 0 < 100 * min(drawn) < max(drawn):
+            _log_scale(axes)
+    _legend(figure, lines, max(3.4, 2.2 * down))
+    figure.supylabel("Value" if table.numeric else "Balanced accuracy on the score set")
+    some = f", on the first {MAX_PANELS} tasks" * (len(table.tasks) > MAX_PANELS)
+    return f"Best score against queries spent, mean over seeds{some}"
+
+
+def _gains(figure: "Figure", table: Comparison) -> str | None:
+    gains = [(row.name, row.gain) for row in table.rows if row.gain]
+    if not gains:
+        return None
+    figure.set_figheight(1.2 + 0.32 * len(gains))
+    axes = figure.add_subplot(xlabel="Gain, with its 95% interval. A hollow mark is not established")
+    for height, (_, gain) in enumerate(gains):
+        if gain.low is not None:
+            axes.hlines(height, gain.low, gain.high, color="C0")  # type: ignore[arg-type]
+        axes.plot(
+            gain.value, height, "o", color="C0", mfc="white" if gain.verdict == "not established" else "C0"
+        )
+    axes.axvline(0, color="grey", linewidth=0.8)
+    axes.set_yticks(range(len(gains)), [_label(name) for name, _ in gains])
+    axes.set_ylim(len(gains) - 0.5, -0.5)
+    return f"Gain over {table.baseline}"
+
+
+def _gain_for_tokens(figure: "Figure", table: Comparison) -> str | None:
+    rows = [(row, row.gain, look) for row, look in _looks(table) if row.gain]
+    if not any(row.spent["tokens"] for row, _, _ in rows):
+        return None
+    axes, marks = figure.add_subplot(xlabel="Tokens spent in a run", ylabel="Gain, with its 95% interval"), {}
+    for row, gain, look in rows:
+        if gain.low is not None:
+            axes.vlines(row.spent["tokens"], gain.low, gain.high, color=look["color"], alpha=0.5)  # type: ignore[arg-type]
+        [marks[row.name]] = axes.plot(row.spent["tokens"], gain.value, look["marker"], color=look["color"])
+    axes.axhline(0, color="grey", linewidth=0.8)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    _legend(figure, marks)
+    return f"Gain over {table.baseline} against tokens"
+
+
+def _budgets(figure: "Figure", table: Comparison) -> str | None:
+    if not any(row.test_at for row in table.rows):
+        return None
+    axes, lines = figure.add_subplot(xlabel="Budget in queries", ylabel="Test balanced accuracy"), {}
+    for row, look in _looks(table):
+        if row.mean:
+            values = {**row.test_at, table.caps.queries: row.mean.value}
+            [lines[row.name]] = axes.plot(list(values), list(values.values()), **look)
+    _legend(figure, lines)
+    return "Test accuracy by budget"
+
+
+def _edits(figure: "Figure", table: Comparison) -> str | None:
+    counts = {row.name: (found, len(row.runs)) for row in table.rows if (found := _edit_counts(row))}
+    if not counts:
+        return None
+    figure.set_figheight(1.4 + 0.32 * len(counts))
+    axes, left = figure.add_subplot(xlabel="Accepted edits in a run, on average"), np.zeros(len(counts))
+    for kind in ALL_EDITS:
+        shares = np.array([found[kind] / runs for found, runs in counts.values()])
+        axes.barh(range(len(counts)), shares, left=left, label=kind, height=0.6)
+        left = left + shares
+    axes.set_yticks(range(len(counts)), list(map(_label, counts)))
+    axes.invert_yaxis()
+    figure.legend(loc="outside lower center", ncols=len(ALL_EDITS))
+    return "Which edits were accepted"
+
+
+def _sensitivity(figure: "Figure", table: Comparison) -> str | None:
+    from scipy.stats import pearsonr
+
+    points = {row.name: found for row in table.rows if (found := _sensitivities(row))}
+    if not points:
+        return None
+    axes, marks = figure.add_subplot(ylabel="Gain over the run's own start"), {}
+    axes.set_xlabel("Standard deviation of the first iteration's scores")
+    short = dict(zip(table.tasks, short_names(table.tasks), strict=True))
+    for row, look in _looks(table):
+        if found := points.get(row.name, {}):
+            x, y = zip(*found.values(), strict=True)
+            name = row.name
+            if len(found) > 2 and len(set(x)) > 1 and len(set(y)) > 1:
+                name += " (r = {:.2f}, p = {:.2f})".format(*pearsonr(x, y))
+            [marks[name]] = axes.plot(x, y, look["marker"], color=look["color"])
+            for task, at in found.items() if len(points) == 1 else ():
+                axes.annotate(_label(short[task]), at, (4, 4), textcoords="offset points")
+    axes.margins(0.12)
+    _legend(figure, marks)
+    return "Sensitivity against gain, a mark a task"
+
+
+PLOTS: dict[str, Callable[["Figure", Comparison], str | None]] = {
+    "curves": _curves,
+    "gains": _gains,
+    "tokens": _gain_for_tokens,
+    "budgets": _budgets,
+    "edits": _edits,
+    "sensitivity": _sensitivity,
+}
+
+
+def _best_by(run: Result, spent: np.ndarray) -> np.ndarray:
+    queries, scores = np.array(run.curve).T
+    return scores[np.searchsorted(queries, spent, side="right") - 1]
+
+
+def _edit_counts(row: Row) -> Counter[str]:
+    kinds = (step.get("edit") for run in row.runs for step in run.steps if isinstance(step, dict))
+    return Counter(kind for kind in kinds if kind in ALL_EDITS)
+
+
+def _sensitivities(row: Row) -> dict[str, tuple[float, float]]:
+    found = {}
+    for task, value in row.values.items():
+        runs = [run for run in row.runs if run.task == task]
+        starts = [run.start_test_balanced_accuracy for run in runs]
+        if None not in starts and all("sensitivity" in run.figures for run in runs):
+            found[task] = fmean(run.figures["sensitivity"] for run in runs), value - fmean(starts)  # type: ignore[arg-type]
+    return found
+
+
+def _looks(table: Comparison) -> Iterator[tuple[Row, dict[str, Any]]]:
+    """A method looks the same in every plot. Marks tell methods apart without colour too."""
+    for n, (row, marker) in enumerate(zip(table.rows, itertools.cycle("osD^v<>PXh*"))):
+        yield row, {"color": f"C{n % 10}", "linestyle": ("-", "--", ":")[n // 10 % 3], "marker": marker}
+
+
+def _legend(figure: "Figure", marks: dict[str, Any], height: float = 3.8) -> None:
+    across = 2 if any(len(name) > 24 for name in marks) else 4
+    figure.set_figheight(height + 0.22 * -(-len(marks) // across))
+    # A label that begins with an underscore would be dropped.
+    labels = [f" {_label(name, 50)}" for name in marks]
+    figure.legend(marks.values(), labels, loc="outside lower center", ncols=across)
+
+
+def _log_scale(axes: Any) -> None:
+    """With plain numbers, since matplotlib writes powers of ten as formulas."""
+    from matplotlib.ticker import NullFormatter
+
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
+
+
+def _label(text: str, width: int = 36) -> str:
+    return fill(one_line(text), width, max_lines=2, placeholder="…")

@@ -1,0 +1,261 @@
+"""A comparison as tables of plain text. Each format only has to lay them out and escape them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from optikit.core.budget import StopReason
+from optikit.core.storage import Json
+from optikit.harness.comparison import Comparison, Gain, Row
+from optikit.harness.result import Result
+from optikit.harness.statistics import LEVEL, POWER
+
+NONE = "-"
+VERDICTS = {"better": "better", "worse": "worse", "not established": "unclear"}
+SPENT = {
+    "queries": "Queries",
+    "tokens": "Tokens",
+    "helper_calls": "Helper calls",
+    "seconds": "Seconds",
+    "money": "Money",
+    "trained_parameters": "Trained",
+}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    """The first cell names the row. The rest are figures or single words."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    sheets: list[Sheet]
+
+
+def sections(tables: Sequence[Comparison]) -> list[Section]:
+    found = [Section(heading(table), list(_sheets(table))) for table in tables]
+    if len(tables) > 1 and any(row.gain for table in tables for row in table.rows):
+        found.append(Section("All settings", [_overview(tables)]))
+    return found
+
+
+def heading(table: Comparison) -> str:
+    caps = [f"{cap:,} {unit.replace('_', ' ')}" for unit, cap in table.caps.caps().items()]
+    return "; ".join([*describe_settings(table.settings), f"at most {' and '.join(caps)} a run"])
+
+
+def describe_settings(settings: dict[str, Json]) -> list[str]:
+    usual = {"dtype": "auto", "sampling": "balanced"}
+    return [
+        str(value) if key == "model" else f"{key.replace('_', ' ')} {value}"
+        for key, value in settings.items()
+        if value is not None and usual.get(key) != value
+    ]
+
+
+def short_names(tasks: Sequence[str]) -> list[str]:
+    short = [re.sub(r"^task(\d+)_.*", r"\1", task) for task in tasks]
+    return short if len(set(short)) == len(tasks) else list(tasks)
+
+
+def _sheets(table: Comparison) -> Iterator[Sheet]:
+    yield _values(table)
+    if len(table.rows) > 1:
+        yield _gains_by_task(table) if table.numeric and len(table.tasks) > 1 else _gains(table)
+    yield _spend(table)
+    if budgets := sorted({budget for row in table.rows for budget in row.test_at}):
+        yield _smaller_budgets(table, budgets)
+
+
+def _values(table: Comparison) -> Sheet:
+    several, seeds = len(table.tasks) > 1, len(table.seeds)
+    averaged = any(row.mean for row in table.rows) or not table.numeric
+    rows = [
+        [
+            row.name,
+            *(_figure(table, row.values[t]) if t in row.values else row.gaps[t] for t in table.tasks),
+            *[_mean(table, row)] * (several and averaged),
+            *[_half_width(table, row)] * averaged,
+        ]
+        for row in table.rows
+    ]
+    header = ["Method", *short_names(table.tasks), *["Mean"] * (several and averaged), *["±"] * averaged]
+    notes = ["± is half of the mean's 95% interval."] * averaged
+    if table.numeric:
+        lower = {run.task for run in table.runs if run.lower_is_better}
+        some = f"Lower is better on {', '.join(sorted(lower))}, and higher on the rest."
+        notes.append(
+            "Higher is better." if not lower else "Lower is better." if lower >= set(table.tasks) else some
+        )
+    what = "Best value" if table.numeric else "Test balanced accuracy"
+    title = f"{what}, mean of {seeds} seed{'s' * (seeds > 1)}"
+    return Sheet(title, header, rows, [*notes, *table.notes, *_remarks(table)])
+
+
+def _gains(table: Comparison) -> Sheet:
+    def cells(gain: Gain | None) -> list[str]:
+        if gain is None:
+            return [NONE] * 5
+        ends = f"{_figure(table, gain.low, '+')} to {_figure(table, gain.high, '+')}"
+        return [
+            _figure(table, gain.value, "+"),
+            NONE if gain.low is None else ends,
+            NONE if gain.p_holm is None else "<.001" if gain.p_holm < 0.001 else f"{gain.p_holm:.3f}",
+            VERDICTS[gain.verdict],
+            _figure(table, gain.detectable),
+        ]
+
+    others, several = [row for row in table.rows if row.name != table.baseline], len(table.tasks) > 1
+    notes = [_test_used(table)]
+    if any(row.gain and row.gain.verdict == "not established" for row in others):
+        notes.append(
+            "Where it says unclear, a difference is not established. That does not show that there is none."
+        )
+    notes.append(
+        f"Detects is the smallest true difference that this study would find {POWER:.0%} of the time."
+    )
+    if several:
+        notes.append("W/T/L counts the tasks on which the mean is better, equal and worse.")
+    if any(row.gain is None for row in others):
+        notes.append("A gain needs every run of both the method and the baseline.")
+    return Sheet(
+        f"Gain over {table.baseline}",
+        ["Method", "Gain", "95% interval", "p", "Verdict", "Detects", *["W/T/L"] * several],
+        [[row.name, *cells(row.gain), *[_record(row)] * several] for row in others],
+        notes,
+    )
+
+
+def _gains_by_task(table: Comparison) -> Sheet:
+    rows = [
+        [row.name, *(_starred(table, row.task_gains.get(task)) for task in table.tasks), _record(row)]
+        for row in table.rows
+        if row.name != table.baseline
+    ]
+    notes = [
+        _test_used(table),
+        "Functions share no scale, so each is tested apart. A difference without * is not established.",
+        "W/T/L counts the functions on which the mean is better, equal and worse.",
+    ]
+    return Sheet(f"Gain over {table.baseline}", ["Method", *table.tasks, "W/T/L"], rows, notes)
+
+
+def _spend(table: Comparison) -> Sheet:
+    units = [u for u in SPENT if u in ("queries", "seconds") or any(row.spent.get(u) for row in table.rows)]
+    gapped = any(row.score_gap is not None for row in table.rows)
+    rows = [
+        [
+            row.name,
+            *(f"{row.spent[u]:,.{4 if u == 'money' else 0}f}" if row.spent else NONE for u in units),
+            *[_figure(table, row.score_gap, "+")] * gapped,
+        ]
+        for row in table.rows
+    ]
+    notes = ["Trained counts parameters."] * ("trained_parameters" in units)
+    notes += ["Gap is the score set's value less the test set's: a large one is overfitting."] * gapped
+    return Sheet(
+        "Spent in a run, on average",
+        ["Method", *map(SPENT.__getitem__, units), *["Gap"] * gapped],
+        rows,
+        notes,
+    )
+
+
+def _smaller_budgets(table: Comparison, budgets: list[int]) -> Sheet:
+    rows = [
+        [
+            row.name,
+            *(_figure(table, row.test_at.get(at)) for at in budgets),
+            _mean(table, row),
+        ]
+        for row in table.rows
+    ]
+    header = ["Method", *(f"{budget:,}" for budget in [*budgets, table.caps.queries])]
+    note = "A method that plans by its budget has no figure at another."
+    return Sheet("Test balanced accuracy by budget", header, rows, [note] * any(NONE in row for row in rows))
+
+
+def _overview(tables: Sequence[Comparison]) -> Sheet:
+    parts = [heading(table).split("; ") for table in tables]
+    labels = [
+        "; ".join(x for x in own if not all(x in other for other in parts)) or "as usual" for own in parts
+    ]
+    gains = [{row.name: row.gain for row in table.rows} for table in tables]
+    names = dict.fromkeys(name for found in gains for name, gain in found.items() if gain)
+    rows = [
+        [label, *(_starred(table, found.get(name)) for name in names)]
+        for label, table, found in zip(labels, tables, gains, strict=True)
+    ]
+    baselines = " or ".join(dict.fromkeys(table.baseline for table in tables))
+    return Sheet(
+        f"Gain over {baselines}", ["Setting", *names], rows, ["A difference without * is not established."]
+    )
+
+
+def _test_used(table: Comparison) -> str:
+    corrected = f"p has Holm's correction over the methods, and must be under {LEVEL}."
+    if len(table.seeds) > 1:
+        test = "t-tests" if table.test == "t" else "bootstrap"
+        return f"Paired {test} over seeds{'' if table.numeric else ' and test examples'}. {corrected}"
+    if table.numeric:
+        return "One seed cannot show what is chance. Run more with --seeds."
+    return f"With one seed, this paired bootstrap speaks of these prompts, not of the methods. {corrected}"
+
+
+def _remarks(table: Comparison) -> list[str]:
+    """One for each thing that there is to say of a method, however many runs it holds for."""
+    places: defaultdict[tuple[str, str], defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for row in table.rows:
+        for run in row.runs:
+            for remark in _about(run):
+                places[row.name, remark][run.task].append(run.seed)
+        for task in row.gaps:
+            made = {run.seed for run in row.runs if run.task == task}
+            for seed in sorted(set(table.seeds) - made):
+                places[row.name, "missing. It has not been run."][task].append(seed)
+    short = dict(zip(table.tasks, short_names(table.tasks), strict=True))
+
+    def where(seeds: dict[str, list[int]]) -> str:
+        if all(seeds.get(task) == table.seeds for task in table.tasks):
+            return ""
+        return " on " + ", ".join(
+            short[task] + ("" if some == table.seeds else f" (seed {', '.join(map(str, some))})")
+            for task, some in seeds.items()
+        )
+
+    return [f"{name}{where(seeds)}: {remark}" for (name, remark), seeds in places.items()]
+
+
+def _about(run: Result) -> Iterator[str]:
+    if run.test_value is None or run.stop_reason == StopReason.DIVERGED:
+        yield f"{run.stop_reason}. {run.message}"
+    if run.in_place_of:
+        yield f"uses another model, {run.model}."
+    if run.cut_inputs:
+        yield "some inputs were cut to fit the model's context."
+
+
+def _mean(table: Comparison, row: Row) -> str:
+    return _figure(table, row.mean.value) if row.mean else NONE
+
+
+def _half_width(table: Comparison, row: Row) -> str:
+    return _figure(table, row.mean.high - row.mean.value) if row.mean and row.mean.high is not None else NONE
+
+
+def _record(row: Row) -> str:
+    return "/".join(map(str, row.record)) if row.record else NONE
+
+
+def _starred(table: Comparison, gain: Gain | None) -> str:
+    return _figure(table, gain.value, "+") + "*" * (gain.verdict != "not established") if gain else NONE
+
+
+def _figure(table: Comparison, value: float | None, sign: str = "") -> str:
+    return NONE if value is None else format(value, f"{sign}z{'.3g' if table.numeric else '.1f'}")

@@ -1,0 +1,59 @@
+"""Sheets in a terminal, which read without colour and at any width."""
+
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+
+from optikit.report.sheets import Section, Sheet
+from optikit.report.text import Trimmed, one_line, plain
+
+STYLES = {"better": "green", "worse": "red", "failed": "red", "refused": "yellow", "missing": "yellow"}
+# Names fold down to this width before a table is cut in parts, and a column's heading down to that.
+NAME_WIDTH, HEADING_WIDTH = 24, 16
+
+
+def show_sections(console: Console, sections: Sequence[Section]) -> None:
+    for number, section in enumerate(sections):
+        console.print(plain("\n" * bool(number) + one_line(section.title), "bold underline"))
+        for sheet in section.sheets:
+            show_sheet(console, sheet)
+
+
+def show_sheet(console: Console, sheet: Sheet) -> None:
+    console.print(plain(f"\n{one_line(sheet.title)}", "bold"))
+    for number, table in enumerate(_parts(sheet, console.width)):
+        console.line(bool(number))
+        console.print(Trimmed(table))
+    console.line(bool(sheet.notes))
+    for note in sheet.notes:
+        console.print(Trimmed(plain(one_line(note), "dim")))
+
+
+def _parts(sheet: Sheet, room: int) -> Iterator[Table]:
+    """No figure is ever folded or cut. Columns that do not fit go to another table below."""
+    header, *rows = ([one_line(cell) for cell in row] for row in [sheet.header, *sheet.rows])
+    widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
+    roomy = sum(widths) + 2 * (len(widths) - 1) <= room
+    if not roomy:
+        widths[1:] = [
+            max(min(cell_len(name), HEADING_WIDTH), *map(cell_len, cells), 1)
+            for name, *cells in list(zip(header, *rows, strict=True))[1:]
+        ]
+    groups: list[list[int]] = [[]]
+    for column in range(1, len(header)):
+        used = min(widths[0], NAME_WIDTH) + sum(widths[other] + 1 for other in [*groups[-1], column])
+        if used > room and groups[-1]:
+            groups.append([])
+        groups[-1].append(column)
+    for group in groups:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, int(roomy)))
+        left = room - sum(widths[column] + 1 for column in group)
+        table.add_column(plain(header[0]), overflow="fold", max_width=max(left, 8))
+        for column in group:
+            table.add_column(plain(header[column]), justify="right", overflow="fold", width=widths[column])
+        for row in rows:
+            table.add_row(plain(row[0]), *(plain(row[n], STYLES.get(row[n], "")) for n in group))
+        yield table
