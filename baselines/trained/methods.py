@@ -86,7 +86,7 @@ class Head(TrainedMethod):
 
     @property
     def tuned_rate(self) -> float:
-        return 1e-4 if self.train_body else 3e-3
+        return 3e-4 if self.train_body else 3e-3
 
     @property
     def queries_per_row(self) -> int:

@@ -92,6 +92,7 @@ def _curves(figure: "Figure", table: Comparison) -> str | None:
     down, lines = -(-len(tasks) // across), {}
     for position, (task, name) in enumerate(zip(tasks, short_names(tasks), strict=True), 1):
         axes, drawn = figure.add_subplot(down, across, position, title=_label(name)), []
+        axes.set_xlabel("Queries" if position > len(tasks) - across else "")
         for row, look in _looks(table):
             runs = [run for run in row.runs if run.task == task]
             if task in row.values and all(run.curve for run in runs):

@@ -199,7 +199,7 @@ def _overview(tables: Sequence[Comparison]) -> Sheet:
 
 
 def _test_used(table: Comparison) -> str:
-    corrected = f"p has Holm's correction over the methods, and must be under {LEVEL}."
+    corrected = f"Unlike an interval, p has Holm's correction over the methods. It must be under {LEVEL}."
     if len(table.seeds) > 1:
         test = "t-tests" if table.test == "t" else "bootstrap"
         return f"Paired {test} over seeds{'' if table.numeric else ' and test examples'}. {corrected}"
@@ -234,7 +234,9 @@ def _remarks(table: Comparison) -> list[str]:
 
 def _about(run: Result) -> Iterator[str]:
     if run.test_value is None or run.stop_reason == StopReason.DIVERGED:
-        yield f"{run.stop_reason}. {run.message}"
+        # Without the task's name, so that one remark can stand for many tasks.
+        message = re.sub(rf"(?<=for ){re.escape(run.task)}(?=\.)", "the task", str(run.message))
+        yield f"{run.stop_reason}. {message}"
     if run.in_place_of:
         yield f"uses another model, {run.model}."
     if run.cut_inputs:

@@ -1,5 +1,6 @@
 """Sheets in a terminal, which read without colour and at any width."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from rich import box
@@ -11,6 +12,8 @@ from optikit.report.sheets import Section, Sheet
 from optikit.report.text import Trimmed, one_line, plain
 
 STYLES = {"better": "green", "worse": "red", "failed": "red", "refused": "yellow", "missing": "yellow"}
+# Where room is short. The notes below the table spell each out.
+SHORT = {"refused": "ref.", "failed": "fail", "missing": "miss"}
 # Names fold down to this width before a table is cut in parts, and a column's heading down to that.
 NAME_WIDTH, HEADING_WIDTH = 24, 16
 
@@ -37,9 +40,10 @@ def _parts(sheet: Sheet, room: int) -> Iterator[Table]:
     header, *rows = ([one_line(cell) for cell in row] for row in [sheet.header, *sheet.rows])
     widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
     roomy = sum(widths) + 2 * (len(widths) - 1) <= room
+    shown = {} if roomy else SHORT
     if not roomy:
         widths[1:] = [
-            max(min(cell_len(name), HEADING_WIDTH), *map(cell_len, cells), 1)
+            max(min(cell_len(name), HEADING_WIDTH), *(cell_len(SHORT.get(cell, cell)) for cell in cells), 1)
             for name, *cells in list(zip(header, *rows, strict=True))[1:]
         ]
     groups: list[list[int]] = [[]]
@@ -50,10 +54,21 @@ def _parts(sheet: Sheet, room: int) -> Iterator[Table]:
         groups[-1].append(column)
     for group in groups:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, int(roomy)))
-        left = room - sum(widths[column] + 1 for column in group)
-        table.add_column(plain(header[0]), overflow="fold", max_width=max(left, 8))
+        left = max(room - sum(widths[column] + 1 for column in group), 8)
+        table.add_column(plain(header[0]), overflow="fold", max_width=left)
         for column in group:
             table.add_column(plain(header[column]), justify="right", overflow="fold", width=widths[column])
         for row in rows:
-            table.add_row(plain(row[0]), *(plain(row[n], STYLES.get(row[n], "")) for n in group))
+            cells = (plain(shown.get(row[n], row[n]), STYLES.get(row[n], "")) for n in group)
+            table.add_row(plain(_folded(row[0], left)), *cells)
         yield table
+
+
+def _folded(name: str, width: int) -> str:
+    """A SPEC folds between its options, and goes on indented."""
+    lines = [""]
+    for piece in re.split(r"(?<=[,: ])", name):
+        if lines[-1] and cell_len(lines[-1] + piece.rstrip()) > width:
+            lines.append("  ")
+        lines[-1] += piece
+    return "\n".join(lines)

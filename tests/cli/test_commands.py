@@ -127,6 +127,12 @@ BAD = {
     "optimize TASK --out parcels.csv": "--out",
     "optimize TASK --out taken": "another --out",
     "optimize TASK --bugdet 9": "--help",
+    "optimize quick8": "Use compare",
+    "compare TASK --baseline grisp": "Did you mean 'grips'",
+    "compare TASK --workers 0": "from 1 to",
+    "compare TASK --workers 2 --cluster 127.0.0.1:1": "not both",
+    "compare TASK --plots parcels.csv": "a folder",
+    "compare TASK --dry-run --format html": "table or json",
 }
 
 
@@ -164,9 +170,9 @@ def test_a_refused_cell_says_so_and_its_row_has_no_mean(optikit, small):
     write_task("letters.csv", ROWS)
     Path("rewrites").mkdir()
     Path("rewrites/letters.txt").write_text("Is it late?")
-    status, out, _ = optikit("compare", "letters.csv", *small, "--method", "manual:files=rewrites")
+    status, out, _ = optikit("compare", "letters.csv", *small, "--method", "manual:files=rewrites", *BOTH)
     assert status == 0 and re.search(r"manual:files=rewrites +\d+\.\d +refused +- +-\n", out)
-    assert "There is no rewrite for parcels" in out
+    assert "on parcels: refused. There is no rewrite" in out
 
 
 def test_ctrl_c_shows_the_best_so_far_and_the_same_command_resumes(optikit, small, monkeypatch):
@@ -231,3 +237,36 @@ def test_the_report_shows_a_methods_changes_whatever_its_steps_are(optikit, smal
     assert "1.  par 'urgent' -> 'late'\n2.  by another rule\n" in out
     assert re.search(r"Test accuracy +[\d.]+ -> [\d.]+ \([+-]", out)
     assert "it is late." in Path(re.search(r"The prompt is in (.+)", out)[1]).read_text()
+
+
+def test_report_prints_what_compare_did_with_no_model_or_data(optikit, small, monkeypatch):
+    command = ["compare", *small, *BOTH, "--seeds", 2, "--out", "study"]
+    shown = {
+        format: optikit(*command, "--format", format).out for format in ("table", "csv", "json", "latex")
+    }
+    Path("parcels.csv").unlink()
+    monkeypatch.setattr(Checkpoint, "__init__", lambda *_: pytest.fail("A model was named."))
+    assert {format: optikit("report", "study", "--format", format).out for format in shown} == shown
+    status, out, _ = optikit(
+        "report", "study", "--baseline", GRIPS, "--test", "bootstrap", "--plots", "plots"
+    )
+    assert status == 0 and f"Gain over {GRIPS}" in out and "Paired bootstrap" in out
+    assert Path("plots/gains.png").exists() and optikit("report", "absent").status == 2
+
+
+def test_flags_override_a_study_file_and_a_dry_run_runs_nothing(optikit, tiny):
+    write_task("letters.csv", ROWS)
+    Path("s.toml").write_text(
+        'tasks = "absent.csv"\nmodels = ["absent/model"]\nbudget = 9\nseeds = 2\nscore_size = 10'
+    )
+    models = ["--model", tiny("gpt2"), "--model", tiny("t5")]
+    command = ["compare", "s.toml", "--task", "letters.csv", "--instruction", INSTRUCTION, *models, *BOTH]
+    command += ["--budget", 35, "--test-size", 12]
+    planned = optikit(*command, "--dry-run", "--format", "json").runs
+    assert [run["queries"] for run in planned] == [35, 35, 0, 0] * 2 and all(
+        run["seconds"] for run in planned
+    )
+    assert "8 of 8" in optikit(*command, "--dry-run").out and not Path("optikit-runs").exists()
+    runs = optikit(*command, "--format", "json").runs
+    assert [run["model"] for run in runs] == [str(tiny("gpt2"))] * 4 + [str(tiny("t5"))] * 4
+    assert "0 of 8" in optikit(*command, "--dry-run").out

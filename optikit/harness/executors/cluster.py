@@ -71,7 +71,7 @@ class _Cluster:
         if self.workers:
             self._manned = now
         elif now - self._manned > WAIT_SECONDS:
-            raise OSError(f"No worker came in {WAIT_SECONDS} s. Start `dask worker {self._address}`")
+            raise OSError(f"No worker came in {WAIT_SECONDS} s: run `dask worker {self._address}`")
         return list(self.workers.values())
 
     def _welcome(self, address: str) -> "_Remote":
@@ -89,7 +89,7 @@ class _Cluster:
 
 
 class _Remote:
-    """A job is tied to its worker, so Dask never reruns it from a stale journal or on every worker in turn."""
+    """A job is tied to its worker, or Dask would rerun it from a stale journal, on each worker in turn."""
 
     def __init__(self, cluster: _Cluster, address: str) -> None:
         self._cluster, self._address = cluster, address

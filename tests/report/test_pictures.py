@@ -1,0 +1,76 @@
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from matplotlib.image import imread
+from reports import ODD
+
+import optikit
+from optikit.report.text import one_line, safe
+
+PLOTS = ["curves", "gains", "tokens", "budgets", "edits", "sensitivity"]
+# The page allows no script, so a second page holds it in a frame and looks.
+INSPECTOR = """<iframe src="report.html" width="400"></iframe><pre id="found"></pre><script>
+onload = () => {
+  const page = frames[0].document, all = query => [...page.querySelectorAll(query)];
+  const texts = query => all(query).map(node => node.textContent);
+  const last = all("details.run").find(run => run.querySelector("del"));
+  const hidden = !last.querySelector("del").checkVisibility();
+  last.parentNode.firstChild.click();
+  last.firstChild.click();
+  found.textContent = JSON.stringify({
+    tags: [...new Set(all("*").map(node => node.localName))], names: texts("tbody th"),
+    prompts: texts(".prompt"), runs: all("details.run").length, edits: texts("li"),
+    widths: all("img").map(image => image.naturalWidth),
+    sources: all("[src], [href]").map(node => node.src.slice(0, 5)),
+    opens: hidden && last.querySelector("del").checkVisibility(),
+    overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
+  });
+};
+</script>"""
+
+
+def test_plots_are_pictures_in_which_names_stay_text(odd_runs, tmp_path):
+    files = optikit.save_plots(odd_runs, tmp_path, "svg")
+    assert [file.stem for file in files] == PLOTS
+    for file in files:
+        assert one_line(ODD)[:20] in "".join(ElementTree.parse(file).getroot().itertext())
+    assert all(imread(file).std() > 0.02 for file in optikit.save_plots(odd_runs, tmp_path))
+
+
+def test_a_plot_with_nothing_to_show_is_left_out(tmp_path):
+    runs = optikit.compare(["sphere", "noisy"], ["random", "local"], budget=[20, 40])
+    assert [file.name for file in optikit.save_plots(runs, tmp_path)] == ["curves-1.png", "curves-2.png"]
+
+
+def test_the_page_in_chromium(odd_runs, tmp_path):
+    browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not (browser or os.environ.get("OPTIKIT_TEST_ALL")):
+        pytest.skip("Chromium is not installed")
+    (tmp_path / "report.html").write_text(optikit.render(odd_runs, "html"), encoding="utf-8")
+    (tmp_path / "look.html").write_text(INSPECTOR)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+    flags += " --no-sandbox" * (os.geteuid() == 0)
+    command = [
+        browser,
+        *flags.split(),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        (tmp_path / "look.html").as_uri(),
+    ]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    found = json.loads(html.unescape(re.search(r'id="found">(.*?)</pre>', dom, re.DOTALL)[1]))
+    assert not {"b", "script", "link"} & set(found["tags"]) and f"=1+{safe(ODD)}" in found["names"]
+    assert found["prompts"] == [
+        safe(run.prompt.render()) for run in optikit.summarise(odd_runs)[0].runs if run.prompt
+    ]
+    assert (
+        len(found["widths"]) == len(PLOTS) and min(found["widths"]) > 0 and set(found["sources"]) == {"data:"}
+    )
+    assert (found["runs"], len(found["edits"])) == (len(odd_runs), sum(len(run.steps) for run in odd_runs))
+    assert found["opens"] and not found["overflows"]
