@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 
 from optikit.core.budget import Budget
+from optikit.core.errors import Refused
 from optikit.core.run import Run
-from optikit.prompts.method import PromptMethod, require_queries
+from optikit.prompts.method import PromptMethod, require_labels, require_queries
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
@@ -24,6 +25,7 @@ class Calibrate(PromptMethod):
     """Fit the offsets to the score set, or make inputs such as `N/A` a tie (Zhao et al. 2021)."""
 
     def check(self, problem: PromptProblem, budget: Budget) -> None:
+        require_labels(problem)
         require_queries(budget, self.estimate(problem, budget)[0], "fitting the offsets")
 
     def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:
@@ -31,11 +33,20 @@ class Calibrate(PromptMethod):
 
     def search(self, run: Run) -> None:
         problem: PromptProblem = run.problem
+        if not problem.gives_probabilities:
+            raise Refused("It needs log-probabilities, and this model gives only replies. Use grips.")
+        examples = problem.examples if self.fit == "score-set" else CONTENT_FREE
+        outputs = run.evaluate([problem.start], examples)[0]
+        named = [(example, row) for example, row in zip(examples, outputs, strict=True) if row is not None]
+        if not named:
+            raise Refused(
+                "No reply named a label, so there is nothing to fit. List the labels in the instruction."
+            )
+        logprobs = np.array([row for _, row in named])
         if self.fit == "score-set":
-            gold = [problem.labels.index(example.label) for example in problem.examples]
-            offsets = fitted_offsets(np.array(run.evaluate([problem.start])[0]), np.array(gold))
+            offsets = fitted_offsets(logprobs, np.array([problem.labels.index(x.label) for x, _ in named]))
         else:
-            offsets = -np.logaddexp.reduce(run.evaluate([problem.start], CONTENT_FREE)[0], axis=0)
+            offsets = -np.logaddexp.reduce(logprobs, axis=0)
         run.recommend(replace(problem.start, offsets=tuple((offsets - offsets.mean()).round(6).tolist())))
 
 

@@ -11,7 +11,7 @@ from optikit.core.errors import InputError, Refused
 from optikit.core.method import Several
 from optikit.core.run import Run
 from optikit.core.storage import Json
-from optikit.prompts.method import PromptMethod, require_queries, require_room
+from optikit.prompts.method import PromptMethod, require_labels, require_queries, require_room
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.files import read_text
@@ -53,6 +53,8 @@ class Manual(PromptMethod):
 
     def pose(self, problem: PromptProblem, seed: int) -> Rewritten:
         problem = super().pose(problem, seed)
+        if self.reminder:
+            require_labels(problem)
         return Rewritten(**vars(problem), rewrites=tuple(self._prompts(problem)))
 
     def estimate(self, problem: Rewritten, budget: Budget) -> tuple[int, Prompt]:

@@ -3,10 +3,8 @@
 python -m optikit.benchmarks.reporting
 """
 
-import os
 import subprocess
 import sys
-import time
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +13,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import optikit
+
+from .timing import timed_command
 
 INSTRUCTION = "Read the note, think it over with care, and say if it is good or bad. Answer in one word."
 METHODS = ["no-search", *(f"grips:edits=del+swap,alpha={alpha}" for alpha in range(1, 10))]
@@ -32,7 +32,7 @@ class Coin:
     def count_tokens(self, prompts: Sequence[str]) -> list[int]:
         return [len(prompt) // 4 for prompt in prompts]
 
-    def room(self, labels: Sequence[str]) -> int:
+    def room(self, labels: Sequence[str], reply_tokens: int = 0) -> int:
         return 512
 
     def label_logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> np.ndarray:
@@ -57,13 +57,8 @@ def main() -> None:
             build = f"from optikit.benchmarks.reporting import store; store({str(folder)!r}, {runs})"
             subprocess.run([sys.executable, "-c", build], check=True)
             for format in "table", "json", "html":
-                command = [sys.executable, "-m", "optikit", "report", str(folder), "--format", format]
-                began = time.perf_counter()
-                _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-                assert status == 0
-                print(
-                    f"{runs:4}  {format:8} {time.perf_counter() - began:8.1f} {usage.ru_maxrss / 1024:8.0f}"
-                )
+                seconds, megabytes = timed_command("report", str(folder), "--format", format)
+                print(f"{runs:4}  {format:8} {seconds:8.1f} {megabytes:8.0f}")
 
 
 if __name__ == "__main__":

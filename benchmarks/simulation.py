@@ -17,20 +17,36 @@ ACCURACY = 0.65
 SHARED = 0.2
 
 
-def differences(rng: np.random.Generator, seeds: int, gain: float, seed_spread: float) -> Sample:
-    """Of one task. In points, the method is better by `gain`, and each seed strays by `seed_spread`."""
+def differences(
+    rng: np.random.Generator, seeds: int, gain: float, seed_spread: float, luck: np.ndarray | None = None
+) -> Sample:
+    """Of one task. In points, the method is better by `gain`, and each seed strays by `seed_spread`.
+
+    `luck` is the seeds', if they have the same on every task.
+    """
     ease = rng.random(EXAMPLES)
     own = np.where(rng.random(EXAMPLES) < SHARED, rng.random(EXAMPLES), ease)
-    accuracies = ACCURACY + (gain + seed_spread * rng.normal(size=(seeds, 1))) / 100
+    accuracies = (
+        ACCURACY + (gain + seed_spread * (rng.normal(size=(seeds, 1)) if luck is None else luck)) / 100
+    )
     return Sample.balanced(100.0 * (own < accuracies) - 100.0 * (ease < ACCURACY), LABELS)
 
 
 def found_share(
-    trials: int, tasks: int, seeds: int, gain: float, seed_spread: float, test: Test = "t"
+    trials: int,
+    tasks: int,
+    seeds: int,
+    gain: float,
+    seed_spread: float,
+    test: Test = "t",
+    shared_luck: bool = False,
 ) -> float:
-    rng = np.random.default_rng(0)
-    studies = ([differences(rng, seeds, gain, seed_spread) for _ in range(tasks)] for _ in range(trials))
-    return sum((paired(study, test)[0].p or 0) < LEVEL for study in studies) / trials
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(trials):
+        luck = rng.normal(size=(seeds, 1)) if shared_luck else None
+        p = paired([differences(rng, seeds, gain, seed_spread, luck) for _ in range(tasks)], test)[0].p
+        found += p is not None and p < LEVEL
+    return found / trials
 
 
 def main() -> None:
@@ -38,20 +54,23 @@ def main() -> None:
     flags.add_argument("--trials", type=int, default=4000)
     trials = flags.parse_args().trials
     print(f"Simulation error at 5%: {100 * math.sqrt(LEVEL * (1 - LEVEL) / trials):.2f} points")
-    print("test       tasks seeds spread  true null  gain of 5")
-    cases: list[tuple[Test, int, int, float]] = [
+    print("test       tasks seeds spread shared luck  true null  gain of 5")
+    cases: list[tuple[Test, int, int, float, bool]] = [
         *(
-            ("t", tasks, seeds, spread)
+            ("t", tasks, seeds, spread, False)
             for tasks in (1, 8)
-            for seeds, spread in ((3, 0), (3, 3), (3, 8), (5, 3))
+            for seeds, spread in ((3, 0), (3, 3), (5, 3))
         ),
-        ("t", 1, 1, 0),
-        ("bootstrap", 1, 3, 3),
+        ("t", 8, 3, 3, True),
+        ("t", 1, 1, 0, False),
+        ("bootstrap", 1, 3, 3, False),
     ]
-    for test, tasks, seeds, spread in cases:
-        shares = (found_share(trials, tasks, seeds, gain, spread, test) for gain in (0, 5))
+    for test, tasks, seeds, spread, shared in cases:
+        shares = (found_share(trials, tasks, seeds, gain, spread, test, shared) for gain in (0, 5))
         print(
-            f"{test:10} {tasks:5} {seeds:5} {spread:6}", *(f"{share:10.1%}" for share in shares), flush=True
+            f"{test:10} {tasks:5} {seeds:5} {spread:6} {shared!s:>11}",
+            *(f"{x:10.1%}" for x in shares),
+            flush=True,
         )
 
 

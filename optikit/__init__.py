@@ -13,15 +13,17 @@ if TYPE_CHECKING:
     from optikit.core.space import Space
     from optikit.harness.calls import compare, evaluate, optimize
     from optikit.harness.comparison import summarise
-    from optikit.harness.export import to_optuna
     from optikit.harness.numeric import maximize, minimize
+    from optikit.harness.optuna_export import to_optuna
+    from optikit.harness.predict import load_result, predict
     from optikit.harness.probe import probe
     from optikit.harness.result import Result
     from optikit.harness.results import Results, load_results
-    from optikit.models.local import load_model
+    from optikit.models.options import load_model
     from optikit.models.trained import load_trained
     from optikit.prompts.method import PromptMethod, SpaceMethod
     from optikit.prompts.prompt import Prompt
+    from optikit.report.export import export
     from optikit.report.formats import render
     from optikit.report.plots import save_plots
     from optikit.tasks.function import FunctionTask
@@ -52,18 +54,21 @@ _HOMES = {
     "Task": "tasks.task",
     "compare": "harness.calls",
     "evaluate": "harness.calls",
-    "load_model": "models.local",
+    "export": "report.export",
+    "load_model": "models.options",
+    "load_result": "harness.predict",
     "load_results": "harness.results",
     "load_task": "tasks.load",
     "load_trained": "models.trained",
     "maximize": "harness.numeric",
     "minimize": "harness.numeric",
     "optimize": "harness.calls",
+    "predict": "harness.predict",
     "probe": "harness.probe",
     "render": "report.formats",
     "save_plots": "report.plots",
     "summarise": "harness.comparison",
-    "to_optuna": "harness.export",
+    "to_optuna": "harness.optuna_export",
 }
 __all__ = list(_HOMES)
 

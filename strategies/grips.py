@@ -13,7 +13,6 @@ from optikit.core.run import Run
 from optikit.prompts.edit_space import ALL_EDITS, Draft, EditKind, EditSpace
 from optikit.prompts.method import PromptMethod, require_queries
 from optikit.prompts.metrics import PAPER_ALPHA
-from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER, Paraphraser
 from optikit.prompts.phrases import Level, Parser, load_splitter
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
@@ -42,8 +41,9 @@ class Grips(LocalSearch, PromptMethod):
     """The name or folder of the parser's model."""
     whole_prompt: bool = False
     """Edit the template's words as well as the instruction."""
-    paraphraser: str = DEFAULT_PARAPHRASER
-    """A chat model or a seq2seq paraphrase model, by name or folder."""
+    paraphraser: str | None = None
+    """A chat or seq2seq paraphrase model, by name or folder, or a served one as openai:NAME. Unless told,
+    the study's model if it is served, and else HuggingFaceTB/SmolLM2-360M-Instruct."""
     paraphraser_prefix: str | None = None
     """What a seq2seq paraphraser expects before its text: `paraphrase:` for T5, unless told."""
 
@@ -67,7 +67,7 @@ class Grips(LocalSearch, PromptMethod):
         if not space.possible_edits(space.start):
             raise Refused(
                 f"The instruction has {len(space.phrases(space.start))} phrase(s), too few for "
-                f"edits={'+'.join(self.edits)}. Write a longer one, add par, or try level=word."
+                f"edits={'+'.join(self.edits)}. Write a longer one, lock less, add par, or try level=word."
             )
 
     def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:
@@ -76,7 +76,7 @@ class Grips(LocalSearch, PromptMethod):
 
     def search(self, run: Run) -> StopReason:
         problem: PromptProblem = run.problem
-        paraphraser = Paraphraser(self.paraphraser, self.paraphraser_prefix, problem.device)
+        paraphraser = problem.paraphraser(self.paraphraser, self.paraphraser_prefix)
         space = self._space(problem, lambda phrase: run.ask(paraphraser, phrase))
 
         def paper_score(point: Draft) -> float:

@@ -12,7 +12,7 @@ from optikit.core.run import Run
 from optikit.models.checkpoint import Checkpoint
 from optikit.models.trained import trained_class
 from optikit.prompts.evaluator import PromptEvaluator
-from optikit.prompts.method import Mode, PromptMethod, require_queries
+from optikit.prompts.method import Mode, PromptMethod, require_labels, require_queries
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 
@@ -59,6 +59,7 @@ class TrainedMethod(PromptMethod):
         return problem.start if self._sees_instruction else replace(problem.start, instruction="")
 
     def check(self, problem: PromptProblem, budget: Budget) -> None:
+        require_labels(problem)
         rows, held = hold_out(problem)
         step = self.queries_per_row * min(self.batch_size, len(rows))
         require_queries(budget, self.reads_first * len(rows) + step + len(held), "a batch and its check")

@@ -5,16 +5,17 @@ import sys
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
+from optikit.cli import deploy
 from optikit.cli.arguments import TEXT_FORMATS
+from optikit.cli.flags import given, reading, study_options
 from optikit.cli.live import LiveLine
 from optikit.core.budget import StopReason
 from optikit.core.errors import InputError
 from optikit.core.storage import Json
 from optikit.harness.comparison import summarise
 from optikit.harness.executors import executor
-from optikit.harness.plan import CAPS, plan
+from optikit.harness.plan import SETTINGS, plan
 from optikit.harness.probe import probe
 from optikit.harness.results import Results, load_results
 from optikit.harness.settings import Settings
@@ -29,12 +30,10 @@ from optikit.report.sheets import sections
 from optikit.report.single import show_candidate, show_run
 from optikit.report.terminal import show_sections
 from optikit.report.text import console, plain
-from optikit.tasks.files import read_text
 from optikit.tasks.load import load_task
 from optikit.tasks.task import Task
 
 RUNS = Path("optikit-runs")
-SETTINGS = ("model", "device", "dtype", "score_size", "test_size", "sampling")
 
 
 def run(arguments: Namespace) -> int:
@@ -45,6 +44,10 @@ def run(arguments: Namespace) -> int:
             return _compare(arguments)
         case "report":
             _report(arguments)
+        case "predict":
+            deploy.predict(arguments)
+        case "export":
+            deploy.export_prompt(arguments)
         case "probe":
             _probe(arguments)
         case "inspect":
@@ -56,7 +59,7 @@ def run(arguments: Namespace) -> int:
 
 def _optimize(arguments: Namespace) -> int:
     method = "no-search" if arguments.command == "evaluate" else arguments.method
-    study = plan([arguments.task], methods=method, alone=True, **_study_options(arguments))
+    study = plan(arguments.task, methods=method, alone=True, **study_options(arguments))
     results = _run_study(arguments, study)
     if arguments.format == "table":
         for number, result in enumerate(results):
@@ -71,7 +74,7 @@ def _compare(arguments: Namespace) -> int:
     if arguments.dry_run and arguments.format not in TEXT_FORMATS:
         raise InputError(f"--dry-run has no format {arguments.format}. Use table or json.")
     _check_plots(arguments)
-    options = _study_options(arguments) | _given(arguments, "baseline", "test", "smaller_budgets")
+    options = study_options(arguments)
     study = plan(arguments.tasks or [None], methods=arguments.method, on_tasks=arguments.task, **options)
     if arguments.dry_run:
         with LiveLine().shown():
@@ -95,9 +98,9 @@ def _report(arguments: Namespace) -> None:
 
 
 def _probe(arguments: Namespace) -> None:
-    options = _given(arguments, *SETTINGS, "budget", "paraphraser")
+    options = given(arguments, *SETTINGS, "paraphraser")
     with LiveLine().shown() as line:
-        found = probe(_task(arguments, arguments.task), monitor=line, **options)
+        found = probe(_task(arguments), monitor=line, **options)
     if arguments.format == "json":
         _print_json({**asdict(found), "advice": advice(found)})
     else:
@@ -105,8 +108,8 @@ def _probe(arguments: Namespace) -> None:
 
 
 def _inspect(arguments: Namespace) -> None:
-    task = _task(arguments, arguments.task)
-    found = inspection(task, Settings(**_given(arguments, *SETTINGS)).split(task))
+    task = _task(arguments)
+    found = inspection(task, Settings(**given(arguments, *SETTINGS)).split(task))
     if arguments.format == "json":
         _print_json(found)
     else:
@@ -119,11 +122,6 @@ def _methods(arguments: Namespace) -> None:
         _print_json({"methods": methods})
     else:
         show_methods(console(), methods)
-
-
-def _study_options(arguments: Namespace) -> dict[str, Any]:
-    given = _given(arguments, *SETTINGS, *CAPS, "budget", "seeds", "mode", "shots", "start")
-    return {"reading": _reading(arguments), "cache": not arguments.no_cache, **given}
 
 
 def _out(arguments: Namespace, study: Study) -> Path:
@@ -146,7 +144,7 @@ def _check_plots(arguments: Namespace) -> None:
 
 
 def _show_tables(arguments: Namespace, results: Results) -> None:
-    options = _given(arguments, "baseline", "test")
+    options = given(arguments, "baseline", "test")
     if arguments.format == "table":
         show_sections(console(), sections(summarise(results, **options)))
     else:
@@ -171,19 +169,8 @@ def _status(results: Results) -> int:
     return int(any(result.stop_reason == StopReason.FAILED for result in results))
 
 
-def _task(arguments: Namespace, source: str | None) -> Task:
-    return load_task(source, **_reading(arguments))
-
-
-def _reading(arguments: Namespace) -> dict[str, Any]:
-    file = arguments.instruction_file
-    given = _given(arguments, "instruction", "input_column", "label_column", "header", "data_dir")
-    return given | {"instruction": read_text(file)} if file else given
-
-
-def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
-    """Flags that were left out keep the library's defaults."""
-    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+def _task(arguments: Namespace) -> Task:
+    return load_task(arguments.task, **reading(arguments))
 
 
 def _print_json(content: Json) -> None:

@@ -46,6 +46,9 @@ class LiveLine(logging.Handler):
         else:
             self._spinner.update(text=plain(_status(next(iter(self._running.values()), progress))))
 
+    def count_rows(self, done: int, total: int) -> None:
+        self._spinner.update(text=f"{done:,} of {total:,} inputs")
+
     def emit(self, record: logging.LogRecord) -> None:
         style = "yellow" if record.levelno >= logging.WARNING else ""
         self.console.print(plain(record.getMessage(), style), soft_wrap=True)

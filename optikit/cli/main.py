@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from optikit.cli.arguments import parser
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, Outage
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes standard output at exit, and would complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except Outage as error:
+        return _fail(f"{error} Nothing is lost: the same command goes on from there.", 1)
     except OSError as error:
         return _fail(f"{error}. Put that right, and the same command resumes.", 1)
     except KeyboardInterrupt:

@@ -87,7 +87,12 @@ class Ledger:
             # Time has no price in advance, so its cap holds between requests.
             if spent >= cap if unit == "seconds" else spent + getattr(price, unit) > cap:
                 words = unit.replace("_", " ")
-                raise Stop(StopReason.BUDGET, f"The next request would pass the cap of {cap:,} {words}.")
+                cap_words = "on money" if unit == "money" else f"of {cap:,} {words}"
+                raise Stop(StopReason.BUDGET, f"The next request would pass the cap {cap_words}.")
+
+    @property
+    def money_left(self) -> float | None:
+        return self._caps["money"] - self.spent.money if "money" in self._caps else None
 
     def record(self, cost: Spend) -> None:
         self.spent += cost

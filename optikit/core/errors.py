@@ -12,6 +12,10 @@ class Refused(InputError):
     """A method cannot work on this problem or budget. In a comparison the other cells still run."""
 
 
+class Outage(Exception):
+    """A server gave no answer. That is never a wrong answer: the run fails, and can resume."""
+
+
 def choices(given: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, then all of them."""
     names = list(known)

@@ -37,8 +37,8 @@ class Helper(Protocol):
     """A paraphraser or a proposer."""
 
     @property
-    def identity(self) -> str:
-        """Names all else that the replies depend on."""
+    def identity(self) -> str | None:
+        """Names all else that the replies depend on. `None` keeps them out of the shared cache."""
 
     @property
     def samples(self) -> bool:

@@ -66,6 +66,20 @@ def load_method(spec: str) -> Method:
         raise InputError(f"In {spec!r}, {where}{cause.rstrip('.')}.") from error
 
 
+def load_function(name: str) -> Callable[..., Any]:
+    """From `file.py:function`."""
+    file, _, attribute = name.rpartition(":")
+    if not Path(file).is_file():
+        raise InputError(f"There is no file {file}. Check its path.")
+    try:
+        function = getattr(_import_file(Path(file).resolve()), attribute)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{name} does not load ({type(error).__name__}: {error}). Mend it.") from error
+    if not callable(function):
+        raise InputError(f"{name} is no function. Name one that the file defines.")
+    return function
+
+
 def resolve(source: MethodSource) -> tuple[str, Method]:
     """The method and its SPEC, which for an object is made from its options."""
     if isinstance(source, str):

@@ -12,9 +12,11 @@ import numpy as np
 
 from optikit.core.budget import Budget, Ledger, Spend, Stop, StopReason
 from optikit.core.cache import Cache
+from optikit.core.errors import Outage
 from optikit.core.evaluator import Evaluator, Helper
 from optikit.core.journal import Journal
 from optikit.core.problem import Domain
+from optikit.core.purse import Purse
 from optikit.core.space import Space
 from optikit.core.storage import Json, digest
 from optikit.core.tally import Tally
@@ -82,7 +84,7 @@ class Run:
         self._positions = {key: position for position, key in enumerate(self._score_keys)}
         self.tally = Tally(problem, self._score_keys)
         self._replies: dict[str, Json] = {}
-        self._calls: Counter[str] = Counter()
+        self._calls: Counter[str | None] = Counter()
         self._recommended = self._training = False
         self._free_in_a_row = 0
         self._clock = time.perf_counter()
@@ -154,7 +156,7 @@ class Run:
             key,
             price=lambda: Spend(helper_calls=1),
             compute=lambda: helper.reply(request, seed),
-            cache_key=key,
+            cache_key=helper.identity and key,
             about={"request": request},
         )
         self._calls[helper.identity] += 1
@@ -251,14 +253,25 @@ class Run:
         if record:
             answer = record["answer"]
         else:
-            answer, computed = self._cache.fetch(cache_key, compute)
+            answer, money = self._fetch(cache_key, compute, cost.money)
             seconds = round(time.perf_counter() - self._clock, 6)
-            cost = Spend(cost.queries, cost.tokens, seconds, cost.money * computed, cost.helper_calls)
+            cost = Spend(cost.queries, cost.tokens, seconds, money, cost.helper_calls)
             self._journal.append(event, key, **about, cost=cost.to_json(), answer=answer)
         self._ledger.record(cost)
         self._clock = time.perf_counter()
         self._free_in_a_row = 0
         return answer
+
+    def _fetch(self, cache_key: str | None, compute: Callable[[], Json], price: float) -> tuple[Json, float]:
+        """The answer, and its money: what a server billed, else the price, and none from the cache."""
+        with Purse(self._ledger.money_left) as purse:
+            try:
+                answer, computed = self._cache.fetch(cache_key, compute)
+            except (Stop, Outage) as cut:
+                self._ledger.record(Spend(money=purse.spent))
+                # As a stop, which no library can swallow and go on from.
+                self._end(cut if isinstance(cut, Stop) else Stop(StopReason.FAILED, str(cut)))
+        return answer, purse.spent if purse.used else price * computed
 
     def _crown(self, incumbent: Incumbent) -> None:
         self.incumbent = incumbent

@@ -17,12 +17,12 @@ def digest(*content: Json) -> str:
     return hashlib.sha256(_canonical(content).encode()).hexdigest()[:32]
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str | bytes) -> None:
     """Write so that other processes, and a later one after a crash, see all of the text or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_text(text, encoding="utf-8", newline="")
+        draft.write_bytes(text if isinstance(text, bytes) else text.encode())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The calls that Python users make. `options` are the keys of a study file, and `cache`."""
+"""The calls that Python users make. `options` are a study file's keys, `load_task`'s options and `cache`."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -26,7 +26,7 @@ def optimize(
 
     The same call with the same `out` resumes. With no task, the bundled example runs.
     """
-    study = plan([task], methods=method and [method], seeds=[seed], alone=True, **options)
+    study = plan(task, methods=method and [method], seeds=[seed], alone=True, **options)
     return study.run(None if out is None else Path(out), monitor)[0]
 
 
@@ -44,7 +44,6 @@ def compare(
     monitor: Monitor | None = None,
     workers: int = 1,
     cluster: str | None = None,
-    data_dir: str | PathLike[str] | None = None,
     **options: Any,
 ) -> Results:
     """Run every method on every task with every seed, under one budget a run.
@@ -52,7 +51,5 @@ def compare(
     A study file or a suite may stand among the tasks, and arguments override it. A list of models, budgets
     or sizes is swept over. With the same `out`, only the runs that are new or unfinished are made.
     """
-    study = plan(
-        tasks, reading={"data_dir": data_dir} if data_dir else {}, methods=methods, seeds=seeds, **options
-    )
+    study = plan(tasks, methods=methods, seeds=seeds, **options)
     return study.run(None if out is None else Path(out), monitor, executor(workers, cluster))

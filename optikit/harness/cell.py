@@ -9,11 +9,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from optikit.core.budget import StopReason
+from optikit.core.budget import Budget, Stop, StopReason
 from optikit.core.driver import run_method
-from optikit.core.errors import InputError, Refused
+from optikit.core.errors import InputError, Outage, Refused
 from optikit.core.method import Method
 from optikit.core.problem import Problem
+from optikit.core.purse import Purse
 from optikit.core.run import Progress
 from optikit.core.weights import WeightStore, weight_store
 from optikit.harness.benches import Bench
@@ -25,6 +26,9 @@ from optikit.harness.store import JOURNAL
 from optikit.prompts.method import PromptMethod, posed
 
 log = logging.getLogger(__name__)
+
+# A price before the fact is only a guess.
+TEST_MARGIN = 1.5
 
 Monitor = Callable[[str, Progress], None]
 """Called with the run's title after each request."""
@@ -96,12 +100,17 @@ class Cell:
             **fields,
         )
 
-    def run(self, folder: Path | None, monitor: Monitor | None) -> Result:
+    def run(self, folder: Path | None, monitor: Monitor | None, alone: bool = False) -> Result:
+        """A mistake that shows only now fails this run, unless there is no other to go on with."""
         with weight_store(folder and folder / WEIGHTS) as weights:
             try:
                 result = self._run(folder, weights, monitor)
             except Refused as why:
                 result = self.ended(StopReason.REFUSED, str(why))
+            except InputError as mistake:
+                if alone:
+                    raise
+                result = self.ended(StopReason.FAILED, str(mistake))
             weights.keep_only(result.prompt.weights if result.prompt else None)
         return result
 
@@ -112,7 +121,7 @@ class Cell:
             self.entrant.method,
             problem,
             evaluator,
-            bench.settings.caps,
+            self._search_caps(),
             self.seed,
             journal=folder and folder / JOURNAL,
             cache=bench.settings.shared_cache,
@@ -127,7 +136,8 @@ class Cell:
             planned_by_budget=outcome.planned_by_budget,
             folder=folder and str(folder),
             figures=outcome.figures,
-            provenance=provenance(evaluator.identity),
+            provenance=provenance(evaluator.identity)
+            | ({f"the function {bench.name}": bench.code} if bench.code else {}),
             **outcome.spent._asdict(),
         )
         try:
@@ -140,13 +150,32 @@ class Cell:
             )
             if result.stop_reason == StopReason.FAILED:
                 return result  # The model may be what failed, and half a search is no result of the method.
-            return replace(result, **bench.measure(evaluator, problem, result))
+            with Purse(self.money_left(result)) as purse:
+                return replace(result, **bench.measure(evaluator, problem, result), test_money=purse.spent)
         except InputError:
             raise
+        except (Stop, Outage) as cut:
+            return replace(result, stop_reason=StopReason.FAILED, message=f"While testing: {cut}")
         except Exception as error:
             log.debug("The test failed.", exc_info=True)
             message = f"While testing, {type(error).__name__}: {error}"
             return replace(result, stop_reason=StopReason.FAILED, message=message)
+
+    def money_left(self, result: Result) -> float | None:
+        cap = self.bench.settings.caps.money
+        return None if cap is None else cap - result.money - result.test_money
+
+    def _search_caps(self) -> Budget:
+        """The cap on money covers the test too, so that is set aside first."""
+        caps = self.bench.settings.caps
+        if caps.money is None:
+            return caps
+        _, typical = self.entrant.method.estimate(self.problem, caps)
+        if (reserve := TEST_MARGIN * self.bench.test_price(self.problem, typical)) >= caps.money:
+            raise Refused(
+                f"The test alone needs about {reserve:.3g} in money. Raise --max-money, or lower --test-size."
+            )
+        return replace(caps, money=caps.money - reserve)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,17 +187,20 @@ class Job:
     smaller_budgets: tuple[int, ...] = ()
     finished: Result | None = None
     """A stored run that lacks only its tests at smaller budgets."""
+    alone: bool = False
 
     def run(self, monitor: Monitor | None) -> Result:
-        result = self.finished or self.cell.run(self.folder, monitor)
+        result = self.finished or self.cell.run(self.folder, monitor, self.alone)
         tests = dict(result.test_at)
         for budget in result.untested(self.smaller_budgets):
             assert result.history is not None
             held = [candidate for queries, candidate in result.history.incumbents if queries <= budget]
-            try:
-                tests[budget] = self.cell.bench.test_value(self.cell.problem, held[-1] if held else None)
-            except Exception as error:
-                log.warning("%s was not tested at %d queries: %s", self.cell.title, budget, error)
+            with Purse(self.cell.money_left(result)) as purse:
+                try:
+                    tests[budget] = self.cell.bench.test_value(self.cell.problem, held[-1] if held else None)
+                except (Exception, Stop) as error:
+                    log.warning("%s was not tested at %d queries: %s", self.cell.title, budget, error)
+            result = replace(result, test_money=result.test_money + purse.spent)
         return replace(result, test_at=tuple(sorted(tests.items())))
 
 

@@ -68,6 +68,10 @@ class Comparison:
         return self.settings.get("model") is None
 
     @property
+    def metric_words(self) -> str:
+        return " or ".join(dict.fromkeys(run.metric_words for run in self.runs if run.finished)) or "value"
+
+    @property
     def runs(self) -> list[Result]:
         return [run for row in self.rows for run in row.runs]
 
@@ -89,17 +93,18 @@ def summarise(
     tables = defaultdict(list)
     for run in runs:
         tables[digest(run.settings), run.caps].append(run)
-    return [_compare(table, wanted, test) for table in tables.values()]
+    found = [_compare(table, wanted, test) for table in tables.values()]
+    return [replace(table, notes=[*getattr(results, "notes", ()), *table.notes]) for table in found]
 
 
 def _compare(runs: list[Result], baselines: list[str], test: Test) -> Comparison:
     cells = _cells(runs)
-    tasks, seeds = list(dict.fromkeys(run.task for run in runs)), _shared_seeds(cells.values())
-    rows = [_row(name, tasks, seeds, cells) for name in dict.fromkeys(run.title for run in runs)]
     named = (
         run.title for name in baselines for run in runs if name in (run.title, run.method, run.method_id)
     )
-    baseline = next(named, rows[0].name)
+    baseline = next(named, runs[0].title)
+    tasks, seeds = list(dict.fromkeys(run.task for run in runs)), _shared_seeds(cells, baseline)
+    rows = [_row(name, tasks, seeds, cells) for name in dict.fromkeys(run.title for run in runs)]
     table = Comparison(runs[0].settings, runs[0].caps, tasks, seeds, baseline, test, rows, [])
     # A task that no method could run leaves every mean, and so favours none.
     scored = [task for task in tasks if any(task in row.values for row in rows)]
@@ -137,14 +142,16 @@ def _cells(runs: list[Result]) -> dict[tuple[str, str], dict[int, Result]]:
     return dict(cells)
 
 
-def _shared_seeds(cells: Iterable[dict[int, Result]]) -> list[int]:
-    """Those that keep the most runs in cells that have them all."""
-    held = Counter(frozenset(cell) for cell in cells)
+def _shared_seeds(cells: dict[tuple[str, str], dict[int, Result]], baseline: str) -> list[int]:
+    """Of those that the baseline shares with another method, the ones that keep the most runs."""
+    held = Counter(frozenset(cell) for (name, _), cell in cells.items() if name != baseline)
+    own = Counter(frozenset(cell) for (name, _), cell in cells.items() if name == baseline)
+    shared = [seeds & other for seeds in own for other in held or own if seeds & other]
 
     def runs_kept(seeds: frozenset[int]) -> tuple[int, int]:
-        return len(seeds) * sum(count for other, count in held.items() if seeds <= other), -len(seeds)
+        return len(seeds) * sum(count for other, count in (held + own).items() if seeds <= other), -len(seeds)
 
-    return sorted(max(held, key=runs_kept))
+    return sorted(max(shared or own, key=runs_kept))
 
 
 def _row(
@@ -165,10 +172,8 @@ def _row(
 
 def _sample(runs: list[Result]) -> Sample:
     """Of one cell's seeds. Its weighted mean is their mean test value."""
-    if not (labels := runs[0].test_labels):
-        return Sample(np.array([[run.test_value] for run in runs]), [(1.0, np.arange(1))])
-    right = np.array([run.test_predictions for run in runs], dtype=object) == np.array(labels, dtype=object)
-    return Sample.balanced(100.0 * right, labels)
+    scores = [run.test_scores if run.test_labels else [run.test_value or 0.0] for run in runs]
+    return Sample.of_runs(runs[0].test_labels, [run.test_predictions for run in runs], scores)
 
 
 def _describe(row: Row, tasks: list[str], mean: Interval | Literal[False], numeric: bool) -> None:

@@ -1,5 +1,6 @@
 """What a study's runs would cost, for a dry run."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -23,6 +24,8 @@ class Estimate:
     tokens: int = 0
     seconds: float | None = 0.0
     """With the test, and without helpers or the cache. `None` if it cannot be known."""
+    money: float = 0.0
+    """With the test, if prices were given."""
 
 
 def estimates(cells: Sequence[Cell], settled: dict[Cell, Result]) -> list[Estimate]:
@@ -37,7 +40,8 @@ def estimates(cells: Sequence[Cell], settled: dict[Cell, Result]) -> list[Estima
         else:
             queries, candidate = cell.entrant.method.estimate(cell.problem, caps)
             cost = bench.cost(cell.problem, candidate, min(queries, caps.queries))
-            found.append(Estimate(*run, "to run", None, *cost))
+            seconds = None if math.isnan(cost.seconds) else cost.seconds
+            found.append(Estimate(*run, "to run", None, cost.queries, cost.tokens, seconds, cost.money))
         if cells[position + 1 : position + 2]:
             bench.settings.make_way_for(cells[position + 1].bench.settings)
     return found

@@ -27,8 +27,9 @@ class Index(BaseModel):
     tasks: dict[str, TaskEntry]
     methods: dict[str, MethodEntry]
     """Both by folder, in the tables' order."""
+    seeds: list[int] = []
     baseline: str | None = None
-    test: Test = "t"
+    test: Test | None = None
 
     def conflict(self, new: Self, alone: bool) -> str | None:
         """What this holds that `new` cannot stand beside. `alone` allows no other task or method."""
@@ -52,7 +53,8 @@ class Index(BaseModel):
             | self.tasks,
             methods=new.methods if self.methods.keys() <= new.methods.keys() else self.methods | new.methods,
             baseline=new.baseline or self.baseline,
-            test=new.test,
+            test=new.test or self.test,
+            seeds=sorted({*self.seeds, *new.seeds}),
         )
 
     def runs_folder(self, settings: dict[str, Json]) -> str:

@@ -10,9 +10,9 @@ from os import PathLike
 from statistics import stdev
 from typing import Any
 
-from optikit.core.budget import Stop
+from optikit.core.budget import Stop, StopReason
 from optikit.core.cache import Cache
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, Outage
 from optikit.core.journal import Journal
 from optikit.core.run import Run
 from optikit.harness.benches.prompts import PromptBench
@@ -22,7 +22,6 @@ from optikit.prompts.edit_space import EditSpace
 from optikit.prompts.evaluator import PromptEvaluator
 from optikit.prompts.method import require_instruction, require_queries, require_room
 from optikit.prompts.metrics import PAPER_ALPHA, standard_error
-from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER, Paraphraser
 from optikit.prompts.phrases import load_splitter
 from optikit.tasks.load import load_task
 from optikit.tasks.task import Task
@@ -64,7 +63,7 @@ def probe(
     task: Task | str | PathLike[str] | None = None,
     *,
     seed: int = 0,
-    paraphraser: str = DEFAULT_PARAPHRASER,
+    paraphraser: str | None = None,
     monitor: Monitor | None = None,
     **settings: Any,
 ) -> Probe:
@@ -73,10 +72,14 @@ def probe(
     task = task if isinstance(task, Task) else load_task(task)
     bench = PromptBench(task, shared)
     whole = bench.problem(seed)
+    if task.free_text:
+        raise InputError(
+            "A probe measures the bias between labels. For free text, run `optimize` with a small budget."
+        )
     require_instruction(whole)
     require_queries(shared.caps, (1 + CANDIDATES) * min(MIN_EXAMPLES, len(whole.examples)), "a probe")
     require_room(whole, whole.start)
-    helper = Paraphraser(paraphraser, device=shared.device)
+    helper = whole.paraphraser(paraphraser)
     _ = helper.identity  # Finds a mistyped name before any weights load.
     shared.language_model.prepare()
     for warning in bench.warnings:
@@ -100,6 +103,8 @@ def probe(
         editing_seconds = time.perf_counter() - began
         scores = [problem.score(p, examples, run.evaluate([p])[0], PAPER_ALPHA) for p in edited]
     except Stop as stop:
+        if stop.reason == StopReason.FAILED:
+            raise Outage(stop.message) from None
         raise InputError(f"{stop.message} Raise it for the probe.") from None
 
     gold, predicted = [example.label for example in examples], problem.predict(start, outputs)

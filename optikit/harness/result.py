@@ -8,9 +8,18 @@ from typing import Any
 from optikit.core.budget import Budget, StopReason
 from optikit.core.storage import Json
 from optikit.harness.history import History
+from optikit.models.base import with_system
 from optikit.prompts.prompt import Prompt
+from optikit.tasks.columns import InputFormat
 
 WEIGHTS = "weights"
+METRIC_WORDS = {
+    "macro_f1": "macro-F1",
+    "token_f1": "token F1",
+    "rouge_l": "ROUGE-L",
+    "bleu": "BLEU",
+    "chrf": "chrF",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +52,8 @@ class Result:
     tokens: int = 0
     seconds: float = 0.0
     money: float = 0.0
+    test_money: float = 0.0
+    """Not a part of `money`. The cap covers both."""
     helper_calls: int = 0
     trained_parameters: int | None = None
     planned_by_budget: bool = False
@@ -67,6 +78,11 @@ class Result:
     score: float | None = None
     """The metric on the score set, less the examples that the prompt shows."""
     test_value: float | None = None
+    start_test_value: float | None = None
+    test_value_without_offsets: float | None = None
+    gain_interval: tuple[float, float] | None = None
+    """At 95%, of this prompt's gain over its start."""
+    gain_established: bool | None = None
     test_accuracy: float | None = None
     test_balanced_accuracy: float | None = None
     start_test_accuracy: float | None = None
@@ -74,6 +90,17 @@ class Result:
     test_labels: tuple[str, ...] = field(default=(), repr=False)
     test_predictions: tuple[str, ...] = field(default=(), repr=False)
     start_test_predictions: tuple[str, ...] = field(default=(), repr=False)
+    test_scores: tuple[float, ...] = field(default=(), repr=False)
+    start_test_scores: tuple[float, ...] = field(default=(), repr=False)
+    """Values whose mean is the test value, for any metric but balanced accuracy."""
+    changed: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
+    """A few test examples: the input, the right answer, and the answers before and after."""
+    scoring: str | None = None
+    """Of labels: exact, top-k or reply."""
+    unparsed: int = 0
+    """Test replies that named no label. They count as wrong."""
+    reading: dict[str, Json] = field(default_factory=dict, repr=False)
+    """How a row becomes an input, and a label's word the stored label."""
     test_at: tuple[tuple[int, float], ...] = ()
     """Smaller budgets, each with the test value of what the run would have returned under it."""
     cut_inputs: int = 0
@@ -104,6 +131,33 @@ class Result:
         return (self.prompt.instruction or None) if self.prompt else None
 
     @property
+    def gain(self) -> float | None:
+        return (
+            None
+            if self.test_value is None or self.start_test_value is None
+            else self.test_value - self.start_test_value
+        )
+
+    @property
+    def metric_words(self) -> str:
+        return METRIC_WORDS.get(self.metric, self.metric.replace("_", " "))
+
+    @property
+    def placeholder(self) -> str:
+        """What stands for the input in the saved prompt."""
+        return InputFormat(
+            tuple(self.reading.get("columns", ["input"])), self.reading.get("between")
+        ).placeholder
+
+    @property
+    def prompt_text(self) -> str:
+        return (
+            with_system(self.settings.get("system"), self.prompt.render(self.placeholder))
+            if self.prompt
+            else ""
+        )
+
+    @property
     def weights(self) -> Path | None:
         """The folder of the trained weights, for `optikit.load_trained`. Only a run with `out` keeps them."""
         name = self.prompt and self.prompt.weights
@@ -112,7 +166,7 @@ class Result:
     def to_json(self) -> dict[str, Json]:
         kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("best", "history")}
         plain = {key: asdict(x) if is_dataclass(x) else x for key, x in kept.items()}  # type: ignore[arg-type]
-        return {**plain, "budget": self.budget, "instruction": self.instruction}
+        return {**plain, "budget": self.budget, "instruction": self.instruction, "gain": self.gain}
 
     def untested(self, budgets: Sequence[int]) -> list[int]:
         """A run that planned by its budget says nothing of what a smaller one would have bought."""

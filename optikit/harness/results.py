@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -23,16 +23,23 @@ log = logging.getLogger(__name__)
 
 NESTED = {
     *("caps", "settings", "provenance", "figures", "start", "prompt", "steps", "point", "curve", "test_at"),
-    *("test_labels", "test_predictions", "start_test_predictions"),
+    *("test_labels", "test_predictions", "start_test_predictions", "test_scores", "start_test_scores"),
+    *("changed", "reading", "gain_interval"),
 }
 
 
 class Results(list[Result]):
     """A list of runs, with the baseline and the test that their study named."""
 
-    def __init__(self, runs: Iterable[Result] = (), baseline: str | None = None, test: Test = "t") -> None:
+    def __init__(
+        self,
+        runs: Iterable[Result] = (),
+        baseline: str | None = None,
+        test: Test | None = None,
+        notes: Iterable[str] = (),
+    ) -> None:
         super().__init__(runs)
-        self.baseline, self.test = baseline, test
+        self.baseline, self.test, self.notes = baseline, test or "t", list(notes)
 
     def to_frame(self) -> "pandas.DataFrame":
         """A row for each run, and a column for each setting and each field that is one value."""
@@ -61,18 +68,33 @@ def load_results(*folders: str | PathLike[str]) -> Results:
     if repeats:
         log.warning("Runs that stand in more than one folder count once: %d.", repeats)
     baseline = next(filter(None, (index.baseline for index in indexes.values())), None)
-    return Results(_named_apart(list(runs.values())), baseline, next(iter(indexes.values())).test)
+    return Results(
+        _named_apart(list(runs.values())),
+        baseline,
+        next(iter(indexes.values())).test,
+        _unrun(indexes.values(), runs.values()),
+    )
+
+
+def _unrun(indexes: Collection[Index], runs: Collection[Result]) -> list[str]:
+    """Tables know only of what has a run."""
+    made = {x for run in runs for x in (("task", run.task), ("method", run.method_id), ("seed", run.seed))}
+    planned: dict[tuple[str, object], object] = {}
+    for index in indexes:
+        planned |= {("task", task.name): task.name for task in index.tasks.values()}
+        planned |= {("method", key): method.name or method.spec for key, method in index.methods.items()}
+        planned |= {("seed", seed): seed for seed in index.seeds}
+    lacking = [f"{key[0]} {name}" for key, name in planned.items() if key not in made]
+    return [f"The study is unfinished. No run has ended for {', '.join(lacking)}."] if lacking else []
 
 
 def _index(folder: Path) -> Index:
-    if not (folder / STUDY).is_file():
-        inside = sorted(str(file.parent) for file in folder.glob(f"*/{STUDY}"))
-        fix = f"Name one inside it, such as {inside[0]}" if inside else "Give the --out of an earlier command"
-        raise InputError(f"{folder} holds no study. {fix}.")
     try:
         return read_index(folder)
-    except Damaged as error:
-        raise InputError(f"{error} Restore it from a copy.") from None
+    except Damaged:
+        inside = sorted(str(file.parent) for file in folder.glob(f"*/{STUDY}"))
+        fix = f"Name one inside it, such as {inside[0]}" if inside else "Give the --out of an earlier command"
+        raise InputError(f"{folder} holds no study. {fix}.") from None
 
 
 def _study_runs(folder: Path, index: Index) -> Iterator[Result]:
@@ -86,7 +108,7 @@ def _study_runs(folder: Path, index: Index) -> Iterator[Result]:
         }
         held = {caps: {run.folder for run in table if run.finished} for caps, table in tables.items()}
         for caps, table in tables.items():
-            # A larger budget that carried runs on leaves the smaller one nothing of its own.
+            # A smaller budget whose runs all stand for a larger one too has nothing of its own to show.
             if not any(caps != other and other.covers(caps) and held[caps] <= held[other] for other in held):
                 yield from table
 

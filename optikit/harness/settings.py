@@ -2,24 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
 
 from optikit.core.budget import DEFAULT_QUERIES, Budget
 from optikit.core.cache import Cache, cache_home
+from optikit.core.errors import InputError
 from optikit.core.storage import Json
-from optikit.models.base import DEFAULT_MODEL, LanguageModel
-from optikit.models.checkpoint import Checkpoint
+from optikit.models.base import LanguageModel
 from optikit.models.local import LocalModel
+from optikit.models.options import ModelOptions
 from optikit.prompts.method import Mode, Start
+from optikit.prompts.metrics import MetricSource
 from optikit.tasks.split import DEFAULT_SCORE_SIZE, DEFAULT_TEST_SIZE, Sampling, Split, split_task
 from optikit.tasks.task import Task
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    model: str | PathLike[str] | LanguageModel = DEFAULT_MODEL
-    device: str = "auto"
-    dtype: str = "auto"
+class Settings(ModelOptions):
     budget: int | Budget = DEFAULT_QUERIES
     """For each run. A number is queries."""
     score_size: int = DEFAULT_SCORE_SIZE
@@ -29,6 +27,8 @@ class Settings:
     shots: int | None = None
     start: Start | None = None
     """These three are for each prompt method that does not set its own."""
+    metric: MetricSource | None = None
+    """Unless told, balanced accuracy for labels and chrF for free text."""
     cache: bool = True
 
     def __getstate__(self) -> dict[str, object]:
@@ -48,9 +48,7 @@ class Settings:
     @cached_property
     def language_model(self) -> LanguageModel:
         """Not yet loaded."""
-        if isinstance(self.model, str | PathLike):
-            return LocalModel(Checkpoint(str(self.model), self.device, self.dtype))
-        return self.model
+        return self.open()
 
     @cached_property
     def caps(self) -> Budget:
@@ -64,6 +62,11 @@ class Settings:
         return split_task(task, self.score_size, self.test_size, self.sampling)
 
     def fingerprint(self) -> dict[str, Json]:
+        optional = {
+            **getattr(self.language_model, "settings", {}),
+            "reply_tokens": self.reply_tokens,
+            "metric": getattr(self.metric, "__name__", "function") if callable(self.metric) else self.metric,
+        }
         return {
             "model": self.language_model.name,
             "dtype": self.dtype,
@@ -71,4 +74,12 @@ class Settings:
             "test_size": self.test_size,
             "sampling": self.sampling,
             **self.prompt_options,
+            **{key: value for key, value in optional.items() if value is not None},
         }
+
+
+def require_prices(model: LanguageModel) -> None:
+    if not getattr(model, "priced", False):
+        raise InputError(
+            "A cap on money needs a served model and its prices. Give --input-price and --output-price."
+        )

@@ -1,6 +1,7 @@
 """Means and paired differences, with their uncertainty. docs/statistics.md gives the reasons.
 
-The tasks are fixed. What is taken to be drawn by chance are each task's seeds and its test examples.
+The tasks are fixed. What is taken to be drawn by chance are the seeds and each task's test examples. A seed
+is one draw for all the tasks, since it gives a method the same luck on each.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ LEVEL = 0.05
 POWER = 0.8
 PAPER_DRAWS = 100_000
 ONE_SEED_DRAWS = 10_000
+DRAWS_AT_ONCE = 2_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,17 @@ class Sample:
             strata.append((len(lone) / len(counts), lone))
         return cls(values, strata)
 
+    @classmethod
+    def of_runs(
+        cls, labels: Sequence[str], predictions: Sequence[Sequence[str]], scores: Sequence[Sequence[float]]
+    ) -> "Sample":
+        """From each seed's scores, or for balanced accuracy, which has none, from its predictions."""
+        if len(scores[0]):
+            return cls(np.array(scores, dtype=float), [(1.0, np.arange(len(scores[0])))])
+        return cls.balanced(
+            100.0 * (np.array(predictions, dtype=object) == np.array(labels, dtype=object)), labels
+        )
+
     @property
     def seed_means(self) -> np.ndarray:
         return np.sum([weight * self.values[:, group].mean(axis=1) for weight, group in self.strata], axis=0)
@@ -51,7 +64,7 @@ class Interval:
     low: float | None = None
     high: float | None = None
     p: float | None = None
-    """Two-sided, against zero. These three are `None` where nothing varies that could show the chance."""
+    """Two-sided, against zero. Each of these three is `None` where too little varies to tell."""
     spreads: tuple[Spread, ...] = ()
 
     def detectable(self, level: float) -> float | None:
@@ -67,34 +80,30 @@ def paired(samples: Sequence[Sample], test: Test = "t") -> tuple[Interval, list[
     seeds, examples = samples[0].values.shape
     if (test == "t" and seeds > 1) or seeds == examples == 1:
         return t_interval(samples), [t_interval([sample]) for sample in samples]
-    rng = np.random.default_rng(0)
-    draws = [
-        _resampled(sample, PAPER_DRAWS if test == "bootstrap" else ONE_SEED_DRAWS, rng) for sample in samples
-    ]
-    values = [float(sample.seed_means.mean()) for sample in samples]
-    return _percentiles(float(np.mean(values)), np.mean(draws, axis=0)), list(
-        map(_percentiles, values, draws)
-    )
+    rng, count = np.random.default_rng(0), PAPER_DRAWS if test == "bootstrap" else ONE_SEED_DRAWS
+    seed_shares = rng.multinomial(seeds, np.full(seeds, 1 / seeds), count) / seeds
+    draws = [_resampled(sample, seed_shares, rng) for sample in samples]
+    overall = _percentiles(samples, np.mean(draws, axis=0))
+    return overall, [_percentiles([sample], own) for sample, own in zip(samples, draws, strict=True)]
 
 
 def t_interval(samples: Sequence[Sample]) -> Interval:
     """The more cautious of two t-tests: one over seeds, and one on seed plus example variance."""
     from scipy.special import stdtr, stdtrit
 
-    value = _level(float(np.mean([sample.seed_means.mean() for sample in samples])))
-    share = 1 / len(samples)
-    seeds = [part for sample in samples for part in _variance(sample.seed_means, share)]
+    value, least = _mean(samples), _rounding(samples)
+    seeds = _variance(np.mean([sample.seed_means for sample in samples], axis=0), 1)
     examples = [
         part
         for sample in samples
         for weight, group in sample.strata
-        for part in _variance(sample.values[:, group].mean(axis=0), share * weight)
+        for part in _variance(sample.values[:, group].mean(axis=0), weight / len(samples))
     ]
-    if not seeds + examples:
-        return Interval(value)
-    spreads = tuple(filter(None, [_satterthwaite(seeds), _satterthwaite(seeds + examples)]))
-    half = float(max((x.error * stdtrit(x.freedom, 1 - LEVEL / 2) for x in spreads), default=0))
-    p = max((2 * stdtr(x.freedom, -abs(value) / x.error) for x in spreads), default=not value)
+    spreads = tuple(x for x in (_satterthwaite(seeds), _satterthwaite(seeds + examples)) if x.error > least)
+    if not spreads:
+        return _without_spread(samples) if seeds + examples else Interval(value)
+    half = float(max(x.error * stdtrit(x.freedom, 1 - LEVEL / 2) for x in spreads))
+    p = max(2 * stdtr(x.freedom, -abs(value) / x.error) for x in spreads)
     return Interval(value, value - half, value + half, float(p), spreads)
 
 
@@ -106,9 +115,25 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def _level(value: float) -> float:
-    """Wins and losses that cancel leave a rounding error, which would count as a difference."""
-    return 0.0 if abs(value) < 1e-12 else value
+def _rounding(samples: Sequence[Sample]) -> float:
+    """Wins and losses that cancel leave an error under this, which must not count as a difference."""
+    return 1e-12 * max(float(np.abs(sample.values).max()) for sample in samples)
+
+
+def _mean(samples: Sequence[Sample]) -> float:
+    value = float(np.mean([sample.seed_means.mean() for sample in samples]))
+    return value if abs(value) > _rounding(samples) else 0.0
+
+
+def _without_spread(samples: Sequence[Sample]) -> Interval:
+    """A few values can agree by chance, so a sign test judges them: over examples, or else seeds."""
+    if not (value := _mean(samples)):
+        return Interval(0.0, 0.0, 0.0, 1.0)
+    units = np.concatenate(
+        [x.values.mean(axis=0) if x.values.shape[1] > 1 else x.values[:, 0] for x in samples]
+    )
+    lead = int(np.sign(units * value).sum())
+    return Interval(value, p=min(1.0, 2.0 ** (1 - lead)))
 
 
 def _variance(values: np.ndarray, weight: float) -> list[tuple[float, int]]:
@@ -117,28 +142,31 @@ def _variance(values: np.ndarray, weight: float) -> list[tuple[float, int]]:
     return [(weight**2 * float(values.var(ddof=1)) / count, count - 1)] if count > 1 else []
 
 
-def _satterthwaite(parts: list[tuple[float, int]]) -> Spread | None:
-    total = sum(variance for variance, _ in parts)
-    if not _level(total**0.5):
-        return None
+def _satterthwaite(parts: list[tuple[float, int]]) -> Spread:
+    if not (total := sum(variance for variance, _ in parts)):
+        return Spread(0.0, 0.0)
     return Spread(total**0.5, 1 / sum((variance / total) ** 2 / freedom for variance, freedom in parts))
 
 
-def _resampled(sample: Sample, draws: int, rng: np.random.Generator) -> np.ndarray:
+def _resampled(sample: Sample, seed_shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Examples with the same values are drawn as one kind, so the cost does not grow with their number."""
-    seeds = len(sample.values)
-    seed_shares = rng.multinomial(seeds, np.full(seeds, 1 / seeds), draws) / seeds
-    means = np.zeros(draws)
+    means = np.zeros(len(seed_shares))
     for weight, group in sample.strata:
         kinds, counts = np.unique(sample.values[:, group], axis=1, return_counts=True)
-        drawn = rng.multinomial(len(group), counts / len(group), draws)
-        means += weight / len(group) * (drawn @ kinds.T * seed_shares).sum(axis=1)
+        for start in range(0, len(means), DRAWS_AT_ONCE):
+            shares = seed_shares[start : start + DRAWS_AT_ONCE]
+            drawn = rng.multinomial(len(group), counts / len(group), len(shares))
+            means[start : start + len(shares)] += weight / len(group) * (drawn @ kinds.T * shares).sum(axis=1)
     return means
 
 
-def _percentiles(value: float, draws: np.ndarray) -> Interval:
-    draws = draws.round(12)
+def _percentiles(samples: Sequence[Sample], draws: np.ndarray) -> Interval:
+    least = _rounding(samples)
+    if (error := float(draws.std())) <= least:
+        return _without_spread(samples)
+    draws = np.where(np.abs(draws) > least, draws, 0)
     low, high = np.quantile(draws, [LEVEL / 2, 1 - LEVEL / 2]).tolist()
-    beyond = min(np.count_nonzero(draws <= 0), np.count_nonzero(draws >= 0))
-    spreads = (Spread(error, np.inf),) if (error := _level(float(draws.std()))) else ()
-    return Interval(_level(value), low, high, min(1.0, 2 * (int(beyond) + 1) / (len(draws) + 1)), spreads)
+    beyond = int(min(np.count_nonzero(draws <= 0), np.count_nonzero(draws >= 0)))
+    return Interval(
+        _mean(samples), low, high, min(1.0, 2 * (beyond + 1) / (len(draws) + 1)), (Spread(error, np.inf),)
+    )

@@ -6,6 +6,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -18,7 +19,7 @@ from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import InputError
 from optikit.core.storage import Json, refuse_newer_format, write_whole
 from optikit.harness.history import History
-from optikit.harness.index import Index
+from optikit.harness.index import Index, MethodEntry, TaskEntry
 from optikit.harness.result import Result
 
 log = logging.getLogger(__name__)
@@ -47,8 +48,8 @@ class Store:
     """As a context, it holds the folder against other commands."""
 
     def __init__(self, folder: Path, index: Index, alone: bool) -> None:
-        self.folder, self._index, self._alone = folder, index, alone
-        self._held: Index | None = None
+        self.folder, self.index, self._alone = folder, index, alone
+        self._carries_on: dict[Path, Path] = {}
         self._lock = FileLock(folder / ".lock", blocking=False)
 
     def __enter__(self) -> Self:
@@ -75,29 +76,32 @@ class Store:
 
     def join(self) -> None:
         """Refuse a folder that holds another study."""
-        if not (self.folder / STUDY).exists():
-            if (self.folder / "runs").exists():
-                raise self._refusal("a folder 'runs' that belongs to no study")
+        if not ((self.folder / STUDY).exists() or (self.folder / "runs").exists()):
             return
         try:
-            self._held = held = read_index(self.folder)
+            held = read_index(self.folder)
         except Damaged:
-            raise self._refusal(f"a {STUDY} that is damaged, or that optikit did not write") from None
-        if conflict := held.conflict(self._index, self._alone):
+            raise self._refusal(f"a {STUDY} or a folder 'runs' that belongs to no study") from None
+        if conflict := held.conflict(self.index, self._alone):
             raise self._refusal(conflict)
-        if any(held.tasks.get(folder, task).code != task.code for folder, task in self._index.tasks.items()):
+        if any(
+            held.tasks.get(name, task).code not in (None, task.code)
+            for name, task in self.index.tasks.items()
+        ):
             log.warning(
                 "The function has changed since the runs in %s began, and their values are kept. "
                 "If those no longer hold, choose another folder.",
                 self.folder,
             )
-        self._index = held.joined(self._index)
+        self.index = held.joined(self.index)
 
     def claim(self) -> None:
         """Called once the model is known to load, so that a mistyped name does not spoil the folder."""
         # Equal mappings can differ in order, which the tables follow.
-        if self._held is None or self._held.model_dump_json() != self._index.model_dump_json():
-            _write(self.folder / STUDY, self._index.model_dump(mode="json"))
+        with suppress(Damaged):
+            if _read(self.folder / STUDY, Index).model_dump_json() == self.index.model_dump_json():
+                return
+        _write(self.folder / STUDY, self.index.model_dump(mode="json"))
 
     def find(self, addresses: Sequence[Address]) -> list[tuple[Path, Result | None]]:
         """Each run's folder, and its result if it is finished. No two runs to be made share a folder."""
@@ -115,21 +119,30 @@ class Store:
         taken = set(folders.values())
         for n in sorted(set(range(len(addresses))) - set(folders), key=lambda n: -addresses[n].caps.queries):
             first, caps = firsts[n], addresses[n].caps
-            shorter = (
-                folder
-                for folder, result in held[first].items()
-                if caps.covers(result.caps) and not result.planned_by_budget
+            names = itertools.chain(
+                [first], (first.with_name(f"{first.name}.{k}") for k in itertools.count(2))
             )
-            later = (first.with_name(f"{first.name}.{k}") for k in itertools.count(2))
-            free = (folder for folder in itertools.chain([first], later) if folder not in held[first])
-            folders[n] = next(folder for folder in itertools.chain(shorter, free) if folder not in taken)
+            folders[n] = next(folder for folder in names if folder not in held[first] and folder not in taken)
             taken.add(folders[n])
+            shorter = {
+                f: run
+                for f, run in held[first].items()
+                if caps.covers(run.caps) and not run.planned_by_budget
+            }
+            if shorter:
+                self._carries_on[folders[n]] = max(shorter, key=lambda folder: shorter[folder].queries)
         return [(folders[n], result) for n, result in enumerate(results)]
+
+    def hand_over_journals(self) -> None:
+        """A run with a larger budget goes on from a copy, so that the smaller one's result stays whole."""
+        for folder, shorter in self._carries_on.items():
+            if (shorter / JOURNAL).exists() and not (folder / JOURNAL).exists():
+                write_whole(folder / JOURNAL, (shorter / JOURNAL).read_bytes())
 
     def save(self, folder: Path | None, result: Result) -> None:
         assert folder is not None
         if result.prompt:
-            write_whole(folder / PROMPT, result.prompt.render() + "\n")
+            write_whole(folder / PROMPT, result.prompt_text + "\n")
         if result.history:
             write_whole(folder / HISTORY, json.dumps({"format": FORMAT, **vars(result.history)}) + "\n")
         _write(folder / RESULT, {**result.to_json(), "folder": None})
@@ -137,10 +150,10 @@ class Store:
     def save_tests(self, folder: Path | None, result: Result) -> None:
         """Add tests at smaller budgets to a stored run, which keeps the budget that it was made under."""
         assert folder is not None
-        self.save(folder, replace(read_result(folder), test_at=result.test_at))
+        self.save(folder, replace(read_result(folder), test_at=result.test_at, test_money=result.test_money))
 
     def _first_folder(self, at: Address) -> Path:
-        runs = self.folder / self._index.runs_folder(at.settings)
+        runs = self.folder / self.index.runs_folder(at.settings)
         return runs / folder_name(at.task) / at.method / f"seed-{at.seed}"
 
     def _refusal(self, what: str) -> InputError:
@@ -163,7 +176,23 @@ def seed_folders(method_folder: Path) -> list[Path]:
 
 
 def read_index(folder: Path) -> Index:
-    return _read(folder / STUDY, Index)
+    """One that is lost or damaged is made again from the results, each of which says where it belongs."""
+    try:
+        return _read(folder / STUDY, Index)
+    except Damaged:
+        runs = {}
+        for file in sorted(folder.glob(f"runs*/*/*/seed-*/{RESULT}")):
+            with suppress(Damaged):
+                runs[file.relative_to(folder).parts] = read_result(file.parent)
+        if not runs:
+            raise
+    log.warning("%s is lost or damaged, so the study is read from its results.", folder / STUDY)
+    settings = {int(home.partition("-")[2] or 1): run.settings for (home, *_), run in runs.items()}
+    return Index(
+        settings=[settings.get(n + 1, {}) for n in range(max(settings))],
+        tasks={task: TaskEntry(name=run.task, data=run.data) for (_, task, *_), run in runs.items()},
+        methods={run.method_id: MethodEntry(spec=run.method, name=run.name) for run in runs.values()},
+    )
 
 
 def read_result(folder: Path) -> Result:

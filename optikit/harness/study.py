@@ -1,6 +1,5 @@
 """Settings by tasks by methods by seeds."""
 
-import json
 import logging
 import os
 from collections import Counter
@@ -42,13 +41,13 @@ class Study:
         sweep: Sequence[Settings],
         *,
         baseline: str | None = None,
-        test: Test = "t",
+        test: Test | None = None,
         smaller_budgets: Sequence[int] = (),
         alone: bool = False,
     ) -> None:
         """Each method comes with its display name, if it has one."""
-        if (runs := len(tasks) * len(methods) * len(seeds) * len(sweep)) > MAX_RUNS:
-            raise InputError(f"This study has {runs:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
+        if len(tasks) * len(methods) * len(seeds[: MAX_RUNS + 1]) * len(sweep) > MAX_RUNS:
+            raise InputError(f"This study has too many runs: the limit is {MAX_RUNS:,}. Split it.")
         entrants = [_entrant(name, source) for name, source in methods]
         _require_sound(tasks, entrants, seeds, smaller_budgets)
         if baseline and not any(baseline in (one.spec, one.name) for one in entrants):
@@ -56,9 +55,12 @@ class Study:
             raise InputError(f"The baseline {baseline!r} is none of the methods. {choices(baseline, names)}")
         self._smaller_budgets, self._alone = tuple(sorted(set(smaller_budgets))), alone
         benches = [[bench_for(task, settings) for task in tasks] for settings in sweep]
-        _require_distinct(
-            "setting", [f"{json.dumps(row[0].fingerprint)} {row[0].settings.caps}" for row in benches]
-        )
+        if len({(digest(row[0].fingerprint), row[0].settings.caps) for row in benches}) < len(benches):
+            raise InputError("A swept value is given twice, or is of a setting that functions lack. Drop it.")
+        if smaller_budgets and isinstance(tasks[0], FunctionTask):
+            raise InputError(
+                "Functions have no test set for smaller_budgets. Their plot `curves` shows as much."
+            )
         self._warnings = dict.fromkeys(
             (one.name, text) for row in benches for one in row for text in one.warnings
         )
@@ -69,6 +71,7 @@ class Study:
                 for bench in benches[0]
             },
             methods={one.id: MethodEntry(spec=one.spec, name=one.name) for one in entrants},
+            seeds=list(seeds),
             baseline=baseline,
             test=test,
         )
@@ -82,10 +85,10 @@ class Study:
 
     @property
     def name(self) -> str:
-        """The same for the same study, whatever its budget and seeds."""
+        """The same whatever the budget and the seeds, and for a comparison whatever the methods."""
         index = self._index
         first, *others = data = {folder: task.data for folder, task in index.tasks.items()}
-        content = digest(index.settings, data, sorted(index.methods))
+        content = digest(index.settings, data, self._alone and sorted(index.methods))
         return f"{'comparison' if others else first}-{content[:8]}"
 
     def run(self, out: Path | None, monitor: Monitor | None = None, execute: Executor = serial) -> Results:
@@ -111,13 +114,16 @@ class Study:
         refused = self._check([cell for cell in self._cells if cell not in read])
         results = read | refused
         jobs = [job for cell in self._cells if cell not in refused and (job := self._job(cell, *found[cell]))]
-        if jobs and execute is serial:
+        # A server's refusal is heard here, once. Weights are left for the workers to load.
+        if jobs and (execute is serial or jobs[0].cell.bench.settings.served):
             jobs[0].cell.bench.prepare()
         # Only now, so that a mistake is the one line that the user sees.
         for task, warning in self._warnings:
             log.warning("%s: %s", task, warning)
         if store:
             store.claim()
+            store.hand_over_journals()
+            _warn_of_a_changed_model(read)
             if read:
                 log.info("Finished runs read from %s: %d of %d.", store.folder, len(read), len(found))
             for cell, result in refused.items():
@@ -129,11 +135,12 @@ class Study:
                     (store.save_tests if job.finished else store.save)(job.folder, result)
         self._require_a_run(results)
         named = [cell.named(results[cell]) for cell in self._cells]
-        return Results(named, self._index.baseline, self._index.test)
+        index = store.index if store else self._index
+        return Results(named, index.baseline, index.test)
 
     def _job(self, cell: Cell, folder: Path | None, stored: Result | None) -> Job | None:
         if stored is None:
-            return Job(cell, folder, self._smaller_budgets)
+            return Job(cell, folder, self._smaller_budgets, alone=self._alone)
         if not stored.untested(self._smaller_budgets):
             return None
         # A history that is lost is made again from the journal.
@@ -160,6 +167,17 @@ class Study:
             for cell in self._cells
         ]
         return dict(zip(self._cells, store.find(addresses), strict=True))
+
+
+def _warn_of_a_changed_model(read: dict[Cell, Result]) -> None:
+    for cell, result in read.items():
+        if (now := cell.bench.revision) and now not in result.provenance.get("model", now):
+            log.warning(
+                "%s has changed since runs in this folder were made, and their values are kept. "
+                "To measure it as it is now, choose another --out.",
+                cell.bench.fingerprint["model"],
+            )
+            return
 
 
 def _entrant(name: str | None, source: MethodSource) -> Entrant:

@@ -6,6 +6,7 @@ A package adds a suite by naming its file's `Path` in the entry-point group `opt
 import itertools
 import tomllib
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -15,6 +16,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from optikit.core.errors import InputError, choices
 from optikit.core.registry import load_method
 from optikit.harness.statistics import Test
+from optikit.models.options import Scoring
 from optikit.prompts.method import Mode, Start
 from optikit.tasks.files import read_text
 from optikit.tasks.split import Sampling
@@ -25,12 +27,12 @@ Item = TypeVar("Item")
 OneOrMore: TypeAlias = Annotated[
     list[Item], BeforeValidator(lambda x: x if isinstance(x, list) else [x]), Field(min_length=1)
 ]
-Text: TypeAlias = Annotated[str, Field(min_length=1)]
+Text: TypeAlias = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 
 
 @dataclass(frozen=True)
 class NamedTask:
-    source: str | None
+    source: Any
     reading: dict[str, Any] = field(default_factory=dict)
     """Options of `load_task`."""
 
@@ -56,7 +58,18 @@ class _Task(_Table):
     instruction_file: Text | None = None
     input_column: OneOrMore[str] | None = None
     label_column: str | None = None
+    template: str | None = None
+    template_file: Text | None = None
+    lock: OneOrMore[str] | None = None
+    label_map: dict[str, str] | None = None
+    free_text: bool | None = None
+    test_file: Text | None = None
     header: bool | None = None
+    encoding: Text | None = None
+    delimiter: Text | None = None
+    sheet: Text | None = None
+    records_key: Text | None = None
+    skip_rows: int | None = None
 
 
 class _Method(_Table, extra="allow"):
@@ -79,6 +92,19 @@ class _Study(_Table):
     max_tokens: int | None = None
     max_seconds: float | None = None
     max_helper_calls: int | None = None
+    max_money: float | None = None
+    metric: Text | None = None
+    system: str | None = None
+    chat: bool | None = None
+    reply_tokens: int | None = None
+    base_url: Text | None = None
+    api_key_env: Text | None = None
+    scoring: Scoring | None = None
+    concurrency: int | None = None
+    timeout: float | None = None
+    context: int | None = None
+    input_price: float | None = None
+    output_price: float | None = None
     # A list of any of these is swept over.
     model: OneOrMore[Text] | None = None
     models: OneOrMore[Text] | None = None
@@ -111,17 +137,22 @@ def read_study_file(file: Path, within: tuple[Path, ...] = ()) -> StudyFile:
     for entry in options.pop("tasks"):
         reading = shared | entry.given()
         source = _beside(home, reading.pop("task"))
-        if "instruction_file" in reading:
-            if "instruction" in reading:
-                raise InputError(f"{file} gives {source} both instruction and instruction_file. Keep one.")
-            reading["instruction"] = read_text(home / reading.pop("instruction_file"))
+        for key in "instruction", "template":
+            if f"{key}_file" in reading:
+                if key in reading:
+                    raise InputError(f"{file} gives {source} both {key} and {key}_file. Keep one.")
+                reading[key] = read_text(home / reading.pop(f"{key}_file"))
+        if "test_file" in reading:
+            reading["test_file"] = home / reading["test_file"]
         inner = find_study_file(source)
         listed = read_study_file(inner, (*within, file.resolve())).tasks if inner else [NamedTask(source)]
         tasks += [NamedTask(task.source, task.reading | reading) for task in listed]
     if "models" in options and "model" in options:
         raise InputError(f"{file} has both model and models. Keep one.")
     if models := options.pop("models", None) or options.get("model"):
-        options["model"] = [str(home / name) if (home / name).is_dir() else name for name in models]
+        options["model"] = [str(home / x) if (home / x).is_dir() or ".py:" in x else x for x in models]
+    if ".py:" in options.get("metric", ""):
+        options["metric"] = str(home / options["metric"])
     if "methods" in options:
         try:
             options["methods"] = [row for entry in options["methods"] for row in _rows(entry, home)]
@@ -145,7 +176,9 @@ def _parse(file: Path) -> _Study:
             raise InputError(f"{file} has {keys[-1]!r} inside a task. Move it above the first [[table]].")
         raise InputError(f"{file} has an unknown key {keys[-1]!r}. {choices(keys[-1], known)}")
     if fault["type"] == "missing":
-        raise InputError(f"{file} lacks the key {'.'.join(keys)!r}. Add it.")
+        near = get_close_matches(keys[-1], fault["input"], n=1)
+        fix = f"Did you mean it by {near[0]!r}?" if near else "Add it."
+        raise InputError(f"{file} lacks the key {'.'.join(keys)!r}. {fix}")
     cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     raise InputError(f"In {file}, {'.'.join(keys)} is {fault['input']!r:.60}: {cause[0].lower()}{cause[1:]}.")
 
@@ -181,6 +214,10 @@ def _rows(entry: _Method, home: Path) -> list[tuple[str | None, str]]:
                 raise InputError(
                     f"{stray[0]!r} is inside a method. Move it above the first [[table]]."
                 ) from None
+            if near := [
+                key for key in chosen if get_close_matches(key, ["name"]) and f"option {key!r}" in str(error)
+            ]:
+                raise InputError(f"{entry.method} has no option {near[0]!r}. Did you mean 'name'?") from None
             raise
         named = entry.name and ", ".join([entry.name, *(f"{key}={chosen[key]}" for key in swept)])
         rows.append((named or (None if base == entry.method else _with_options(entry.method, chosen)), spec))

@@ -29,14 +29,17 @@ class Checkpoint:
     def identity(self) -> str:
         return f"{self.name}@{self.revision} {self.device.type} {self.dtype}"
 
+    @property
+    def is_folder(self) -> bool:
+        return Path(self.name).is_dir()
+
     @cached_property
     def revision(self) -> str:
+        if self.is_folder:
+            files = sorted(path for path in Path(self.name).iterdir() if path.is_file())
+            return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
         from transformers.utils import cached_file
 
-        folder = Path(self.name)
-        if folder.is_dir():
-            files = sorted(path for path in folder.iterdir() if path.is_file())
-            return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
         with self._loading():
             return Path(str(cached_file(self.name, "config.json"))).parent.name
 

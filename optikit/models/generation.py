@@ -1,12 +1,57 @@
-"""Beam search, for paraphrases."""
+"""Writing text: greedily for replies, and by beam search for paraphrases."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
 from transformers import DynamicCache, GenerationConfig
 
+from optikit.models.batching import batch_tokens, batches
 from optikit.models.causal import shares_prefix
 from optikit.models.checkpoint import Checkpoint
+from optikit.models.tokens import Ids
+
+# A step of writing reads one token a row, so it needs more rows than scoring does to keep the cores busy.
+WRITING_BATCHES = 4
+
+
+@torch.inference_mode()
+def greedy(
+    network: Any, tokenizer: Any, prompts: Sequence[Ids], max_tokens: int, one_line: bool
+) -> list[str]:
+    causal, usual = not network.config.is_encoder_decoder, network.generation_config
+    ends = usual.eos_token_id if isinstance(usual.eos_token_id, list) else [usual.eos_token_id]
+    ends = [end for end in [*ends, tokenizer.eos_token_id] if end is not None]
+    pad = ends[0] if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+    settings = GenerationConfig(
+        do_sample=False,
+        num_beams=1,
+        max_new_tokens=max_tokens,
+        min_new_tokens=int(one_line),
+        eos_token_id=ends + _line_breaks(tokenizer) if one_line else ends,
+        pad_token_id=pad,
+    )
+    replies = [""] * len(prompts)
+    for rows in batches([len(ids) for ids in prompts], WRITING_BATCHES * batch_tokens(network.device.type)):
+        width = len(prompts[rows[0]])
+
+        def padded(ids: Ids, filler: int, width: int = width) -> Ids:
+            gap = (filler,) * (width - len(ids))
+            return gap + ids if causal else ids + gap
+
+        ids = torch.tensor([padded(prompts[row], pad) for row in rows], device=network.device)
+        mask = torch.tensor([padded((1,) * len(prompts[row]), 0) for row in rows], device=network.device)
+        written = network.generate(ids, settings, attention_mask=mask)[:, width if causal else 1 :]
+        for row, reply in zip(rows, written.tolist(), strict=True):
+            replies[row] = tokenizer.decode(reply, skip_special_tokens=True)
+    return replies
+
+
+@lru_cache(maxsize=2)
+def _line_breaks(tokenizer: Any) -> list[int]:
+    texts = tokenizer.decode([[token] for token in range(len(tokenizer))])
+    return [token for token, text in enumerate(texts) if "\n" in text]
 
 
 @torch.inference_mode()

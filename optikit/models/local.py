@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from optikit.core.errors import InputError
-from optikit.models.base import DEFAULT_MODEL
+from optikit.core.storage import digest
+from optikit.models.base import first_line
 from optikit.models.checkpoint import Checkpoint
-from optikit.models.tokens import Tokens
+from optikit.models.tokens import ChatTokens, Tokens
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,13 +24,17 @@ SCORING_VERSION = 1
 class LocalModel:
     """Nothing is imported or loaded until it is needed."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint = checkpoint
-        self.name = checkpoint.name
+    def __init__(self, checkpoint: Checkpoint, system: str | None = None, chat: bool | None = None) -> None:
+        self.checkpoint, self.name = checkpoint, checkpoint.name
+        self._system, self._chat = system, chat
+        self.settings = {"system": system, "chat": chat if chat or system else None}
 
     @property
     def identity(self) -> str:
-        return f"{self.checkpoint.identity} scoring-{SCORING_VERSION}"
+        return (
+            f"{self.checkpoint.identity} scoring-{SCORING_VERSION}"
+            + f" {digest(self.settings)[:8]}" * any(self.settings.values())
+        )
 
     def prepare(self) -> None:
         _ = self._tokens, self._scorer
@@ -44,12 +48,14 @@ class LocalModel:
         """A worker is sent the model's name, and keeps what it has loaded from one job to the next."""
         if type(self) is not LocalModel:
             raise TypeError("a model with trained weights stays in its process")
-        return _kept, self.checkpoint.arguments
+        return _kept, (self.checkpoint.arguments, self._system, self._chat)
 
     def count_tokens(self, prompts: Sequence[str]) -> list[int]:
         return [len(ids) for ids in self._tokens.prompts(prompts)]
 
-    def room(self, labels: Sequence[str]) -> int:
+    def room(self, labels: Sequence[str], reply_tokens: int = 0) -> int:
+        if not len(labels):
+            return self.checkpoint.context - reply_tokens * (not self.checkpoint.config.is_encoder_decoder)
         [question] = self._tokens.questions(["a:"], labels)
         if self.checkpoint.config.is_encoder_decoder:
             return self.checkpoint.context
@@ -76,6 +82,17 @@ class LocalModel:
             raise InputError(f"{self.name} gave scores that are not numbers. Try --dtype float32.")
         return logprobs
 
+    def generate(self, prompts: Sequence[str], max_tokens: int) -> list[str]:
+        """Greedy. A causal model without a chat template writes one line."""
+        from optikit.models.generation import greedy
+
+        self.prepare()
+        one_line = not (self.checkpoint.config.is_encoder_decoder or isinstance(self._tokens, ChatTokens))
+        replies = greedy(
+            self.network, self.checkpoint.tokenizer, self._tokens.prompts(prompts), max_tokens, one_line
+        )
+        return list(map(first_line if one_line else str.strip, replies))
+
     def logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> "Tensor":
         """`label_logprobs` with no checks, as a tensor that gradients can pass through."""
         return self._scorer.label_logprobs(self._tokens.questions(prompts, labels))
@@ -86,7 +103,13 @@ class LocalModel:
 
     @cached_property
     def _tokens(self) -> Tokens:
-        return Tokens(self.checkpoint.tokenizer, causal=not self.checkpoint.config.is_encoder_decoder)
+        tokenizer, causal = self.checkpoint.tokenizer, not self.checkpoint.config.is_encoder_decoder
+        can_chat = causal and tokenizer.chat_template
+        if self._chat and not can_chat:
+            raise InputError(f"{self.name} has no chat template. Drop --chat, or choose a chat model.")
+        if self._chat or (self._chat is None and self._system and can_chat):
+            return ChatTokens(tokenizer, self._system)
+        return Tokens(tokenizer, causal, self._system)
 
     @cached_property
     def _scorer(self) -> "Scorer":
@@ -98,14 +121,5 @@ class LocalModel:
 
 
 @lru_cache(maxsize=1)
-def _kept(name: str, device: str, dtype: str) -> LocalModel:
-    return LocalModel(Checkpoint(name, device, dtype))
-
-
-def load_model(
-    name: str | PathLike[str] = DEFAULT_MODEL, device: str = "auto", dtype: str = "auto"
-) -> LocalModel:
-    """Load a causal or encoder-decoder model by name or folder, onto a GPU if there is one."""
-    model = LocalModel(Checkpoint(str(name), device, dtype))
-    model.prepare()
-    return model
+def _kept(checkpoint: tuple[str, str, str], system: str | None, chat: bool | None) -> LocalModel:
+    return LocalModel(Checkpoint(*checkpoint), system, chat)

@@ -1,10 +1,12 @@
 """From prompts and labels to the token ids that are scored."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from optikit.core.errors import InputError
+from optikit.models.base import chat_messages, defused, with_system
 
 Ids = tuple[int, ...]
 
@@ -23,8 +25,8 @@ def shared_length(sequences: Sequence[Ids]) -> int:
 
 
 class Tokens:
-    def __init__(self, tokenizer: Any, causal: bool) -> None:
-        self._tokenizer, self._causal = tokenizer, causal
+    def __init__(self, tokenizer: Any, causal: bool, system: str | None = None) -> None:
+        self._tokenizer, self._causal, self._system = tokenizer, causal, system
         plain = tokenizer.encode("a", add_special_tokens=False)
         wrapped = tokenizer.encode("a")
         start = wrapped.index(plain[0])
@@ -36,27 +38,31 @@ class Tokens:
         self._spelled = {i: tokenizer.convert_tokens_to_ids(list(text)) for i, text in special.items()}
 
     def prompts(self, prompts: Sequence[str]) -> list[Ids]:
-        return [self._opening + ids + self._closing for ids in self._text(prompts)]
+        texts = [with_system(self._system, prompt) for prompt in prompts]
+        return [self._opening + ids + self._closing for ids in self._text(texts)]
 
     def questions(self, prompts: Sequence[str], labels: Sequence[str]) -> list[Question]:
         if self._causal:
             return [self._continuation(prompt, labels) for prompt in prompts]
         branches = [self._opening + ids for ids in self._text(labels)]
-        if _one_starts_another(branches, labels):
+        if one_starts_another(branches, labels):
             branches = [(*ids, self._tokenizer.eos_token_id) for ids in branches]
         return [Question(stem, branches) for stem in self.prompts(prompts)]
 
     def _continuation(self, prompt: str, labels: Sequence[str]) -> Question:
         """Each label is tokenised with its prompt, since a token can span the join."""
-        lead = prompt if not prompt or prompt[-1].isspace() else prompt + " "
-        texts = self.prompts([lead + label for label in labels])
-        if _one_starts_another(texts, labels):
-            texts = self.prompts([f"{lead}{label}\n" for label in labels])
+        texts = self._answered(prompt, labels, ended=False)
+        if one_starts_another(texts, labels):
+            texts = self._answered(prompt, labels, ended=True)
         # Tokens that all the labels share cancel when the labels are normalised.
         shared = min(shared_length(texts), min(map(len, texts)) - 1)
         if shared == 0:
             raise InputError("A causal model cannot score labels after an empty prompt. Give it some text.")
         return Question(texts[0][:shared], [ids[shared:] for ids in texts])
+
+    def _answered(self, prompt: str, labels: Sequence[str], ended: bool) -> list[Ids]:
+        lead = prompt if not prompt or prompt[-1].isspace() else prompt + " "
+        return self.prompts([lead + label + "\n" * ended for label in labels])
 
     def _text(self, texts: Sequence[str]) -> list[Ids]:
         """Text that spells a special token stays text."""
@@ -75,7 +81,42 @@ class Tokens:
         return tuple(piece for token in ids for piece in self._spelled.get(token, [token]))
 
 
-def _one_starts_another(sequences: list[Ids], labels: Sequence[str]) -> bool:
+class ChatTokens(Tokens):
+    """A prompt is the user's turn. The template writes every special token, and any space before a label."""
+
+    def __init__(self, tokenizer: Any, system: str | None) -> None:
+        super().__init__(tokenizer, True, system)
+        spellings = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
+        self._control = re.compile("|".join(map(re.escape, spellings)) or "(?!)")
+
+    def prompts(self, prompts: Sequence[str]) -> list[Ids]:
+        return self._encoded(list(map(self._turn, prompts)))
+
+    def _answered(self, prompt: str, labels: Sequence[str], ended: bool) -> list[Ids]:
+        turn, end = self._turn(prompt), self._tokenizer.eos_token * ended
+        return self._encoded([turn + defused(label, self._control) + end for label in labels])
+
+    def _turn(self, prompt: str) -> str:
+        from jinja2 import TemplateError
+
+        chat = chat_messages(
+            self._system and defused(self._system, self._control), defused(prompt, self._control)
+        )
+        try:
+            return self._tokenizer.apply_chat_template(
+                chat, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            )
+        except TemplateError as error:
+            raise InputError(
+                f"The model's chat template refuses ({error}). Drop --system, or --chat."
+            ) from None
+
+    def _encoded(self, texts: list[str]) -> list[Ids]:
+        found = self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"] if texts else []
+        return list(map(tuple, found))
+
+
+def one_starts_another(sequences: list[Ids], labels: Sequence[str]) -> bool:
     neighbours = list(pairwise(sorted(zip(sequences, labels, strict=True))))
     for (first, one), (second, other) in neighbours:
         if first == second:

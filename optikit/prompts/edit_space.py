@@ -10,7 +10,7 @@ from optikit.core.space import Space
 from optikit.core.storage import Json
 from optikit.prompts import edits
 from optikit.prompts.phrases import Span, Splitter
-from optikit.prompts.prompt import Prompt, Template
+from optikit.prompts.prompt import Prompt
 
 EditKind = Literal["del", "swap", "par", "add"]
 ALL_EDITS: tuple[EditKind, ...] = ("del", "swap", "par", "add")
@@ -52,9 +52,8 @@ class EditSpace(Space):
 
     def decode(self, point: Draft) -> Prompt:
         instruction, *words = point.texts
-        return replace(
-            self.prompt, instruction=instruction, template=Template(*words) if words else self.prompt.template
-        )
+        edited = dict(zip(("before_instruction", "before_input", "before_label"), words, strict=False))
+        return replace(self.prompt, instruction=instruction, template=replace(self.prompt.template, **edited))  # type: ignore[arg-type]
 
     def steps(self, point: Draft) -> list[Json]:
         return list(point.steps)
@@ -84,28 +83,36 @@ class EditSpace(Space):
     def possible_edits(self, point: Draft, pool: Sequence[str] | None = None) -> list[EditKind]:
         count = len(self.phrases(point))
         addable = self._pool(point) if pool is None else pool
-        possible = {"del": count > 1, "swap": count > 1, "par": count > 0, "add": bool(addable)}
+        possible = {
+            "del": count > 1 or bool(count and self.prompt.locked),
+            "swap": count > 1,
+            "par": count > 0,
+            "add": bool(addable),
+        }
         return [kind for kind in ALL_EDITS if kind in self.kinds and possible[kind]]
 
     def _pool(self, point: Draft) -> Sequence[str]:
         return point.deleted if self.add_from == "deleted" else self.phrases(self.start)
 
     def _split(self, point: Draft) -> list[tuple[str, list[Span]]]:
-        return [(text, self.split(text)) for text in point.texts]
+        split = edits.around(self.split, self.prompt.locked)
+        return [(text, split(text)) for text in point.texts]
 
     def _edit(self, point: Draft, kind: EditKind, pool: Sequence[str], rng: Generator) -> Draft:
         parts, phrases, deleted = self._split(point), self.phrases(point), point.deleted
         phrase = _draw(pool if kind == "add" else phrases, rng)
-        step = {"edit": kind, "phrase": phrase}
+        step, locked = {"edit": kind, "phrase": phrase}, self.prompt.locked
         if kind == "del":
-            texts = [edits.delete(text, spans, phrase) for text, spans in parts]
+            texts = [edits.delete(text, spans, phrase, locked) for text, spans in parts]
             deleted = tuple(dict.fromkeys([*deleted, phrase]))
         elif kind == "swap":
             step["with"] = other = _draw([other for other in phrases if other != phrase], rng)
-            texts = [edits.replace(text, spans, {phrase: other, other: phrase}) for text, spans in parts]
+            texts = [
+                edits.replace(text, spans, {phrase: other, other: phrase}, locked) for text, spans in parts
+            ]
         elif kind == "par":
             step["with"] = other = _draw(self.paraphrases(phrase) or [phrase], rng)
-            texts = [edits.replace(text, spans, {phrase: other}) for text, spans in parts]
+            texts = [edits.replace(text, spans, {phrase: other}, locked) for text, spans in parts]
         else:
             places = [
                 (i, at) for i, (text, spans) in enumerate(parts) if text for at in edits.boundaries(spans)

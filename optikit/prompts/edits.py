@@ -1,8 +1,10 @@
 """Edits on whole phrases, which leave every other character as it was."""
 
+from collections.abc import Sequence
+
 import regex
 
-from optikit.prompts.phrases import Span
+from optikit.prompts.phrases import Span, Splitter
 
 # `you` is no occurrence in `you're`, nor `known` in `well-known`.
 _WORD_START = r"(?<!\w)(?<!\w[-'’.])"
@@ -11,24 +13,46 @@ _WORD_END = r"(?!\w)(?![-'’.]\w)"
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}。，！？；：]")
 
 
-def occurrences(text: str, spans: list[Span], phrase: str) -> list[Span]:
-    """Where the splitter found the phrase, and wherever else it stands as whole words."""
+def locked_spans(text: str, locked: Sequence[str]) -> list[Span]:
+    found = (regex.finditer(regex.escape(part), text, overlapped=True) for part in locked)
+    return sorted(Span(*match.span()) for matches in found for match in matches)
+
+
+def around(split: Splitter, locked: Sequence[str]) -> Splitter:
+    """Splits only what lies between the locked parts."""
+
+    def split_rest(text: str) -> list[Span]:
+        spans, at = [], 0
+        for start, end in [*locked_spans(text, locked), Span(len(text), len(text))]:
+            spans += [Span(at + a, at + b) for a, b in split(text[at:start])] if start > at else []
+            at = max(at, end)
+        return spans
+
+    return split_rest if locked else split
+
+
+def occurrences(text: str, spans: list[Span], phrase: str, locked: Sequence[str] = ()) -> list[Span]:
+    """Where the splitter found the phrase, and wherever else it stands as whole words and is not locked."""
     split = [span for span in spans if text[span.start : span.end] == phrase]
     matched = regex.finditer(_WORD_START + regex.escape(phrase) + _WORD_END, text)
-    return _disjoint(split + [Span(*match.span()) for match in matched])
+    held = locked_spans(text, locked)
+    free = [
+        Span(*x.span()) for x in matched if all(x.end() <= start or end <= x.start() for start, end in held)
+    ]
+    return _disjoint(split + free)
 
 
-def replace(text: str, spans: list[Span], replacements: dict[str, str]) -> str:
+def replace(text: str, spans: list[Span], replacements: dict[str, str], locked: Sequence[str] = ()) -> str:
     """Replace every occurrence of each phrase at once. Where two overlap, the longer one counts."""
     longest_first = sorted(replacements, key=len, reverse=True)
-    found = _disjoint([span for phrase in longest_first for span in occurrences(text, spans, phrase)])
+    found = _disjoint([span for phrase in longest_first for span in occurrences(text, spans, phrase, locked)])
     for start, end in reversed(found):
         text = text[:start] + replacements[text[start:end]] + text[end:]
     return text
 
 
-def delete(text: str, spans: list[Span], phrase: str) -> str:
-    for span in reversed(occurrences(text, spans, phrase)):
+def delete(text: str, spans: list[Span], phrase: str, locked: Sequence[str] = ()) -> str:
+    for span in reversed(occurrences(text, spans, phrase, locked)):
         text = remove(text, span)
     return text
 

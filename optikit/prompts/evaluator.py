@@ -1,20 +1,36 @@
-"""Scores a prompt's labels on examples."""
+"""Puts a prompt and its examples to a model."""
 
 import bisect
+import math
 from collections.abc import Sequence
+
+import numpy as np
 
 from optikit.core.budget import Spend
 from optikit.core.errors import InputError
 from optikit.core.storage import Json, digest
 from optikit.core.weights import WeightStore
-from optikit.models.base import LanguageModel
+from optikit.models.base import LanguageModel, Writer
 from optikit.models.trained import load_trained
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
 
 
+def room_for(model: LanguageModel, prompt: Prompt) -> int:
+    return model.room(prompt.labels) if prompt.labels else model.room((), prompt.reply_tokens)
+
+
+def predictions(prompt: Prompt, outputs: Sequence[Json]) -> list[str]:
+    """A reply that named no label is the empty text, which is no label."""
+    if not prompt.labels:
+        return list(outputs)
+    named = [row for row in outputs if row is not None]
+    best = iter((np.asarray(named) + np.asarray(prompt.offsets or 0.0)).argmax(axis=1) if named else ())
+    return ["" if row is None else prompt.labels[next(best)] for row in outputs]
+
+
 class PromptEvaluator:
-    """An output is the labels' log-probabilities, before any offsets."""
+    """An output is the labels' log-probabilities before offsets, `None` if none was named, or text."""
 
     def __init__(self, model: LanguageModel, weights: WeightStore | None = None) -> None:
         self._model, self._weights = model, weights
@@ -30,30 +46,40 @@ class PromptEvaluator:
         return self._trained[prompt.weights]
 
     @property
-    def identity(self) -> str:
+    def identity(self) -> str | None:
         return self._model.identity
 
     def encode(self, candidate: Prompt) -> Json:
         return candidate.to_json()
 
     def candidate_key(self, candidate: Prompt) -> str:
-        seen = digest(candidate.opening, candidate.template.before_label, candidate.labels)
+        seen = digest(candidate.opening, candidate.ending, candidate.labels or candidate.reply_tokens)
         return digest(seen, candidate.weights) if candidate.weights else seen
 
     def example_key(self, example: Example) -> str:
         return example.input
 
     def price(self, candidate: Prompt, examples: Sequence[Example]) -> Spend:
-        return Spend(tokens=sum(self.model_for(candidate).count_tokens(self.texts(candidate, examples))))
+        model = self.model_for(candidate)
+        tokens, price = model.count_tokens(self.texts(candidate, examples)), getattr(model, "price", None)
+        return Spend(
+            tokens=sum(tokens), money=price(tokens, candidate.labels, candidate.reply_tokens) if price else 0
+        )
 
     def outputs(self, candidate: Prompt, examples: Sequence[Example]) -> list[Json]:
-        texts = self.texts(candidate, examples)
-        return self.model_for(candidate).label_logprobs(texts, candidate.labels).tolist()
+        model, texts = self.model_for(candidate), self.texts(candidate, examples)
+        if not candidate.labels:
+            assert isinstance(model, Writer)
+            return model.generate(texts, candidate.reply_tokens)
+        return [
+            None if math.isnan(row[0]) else row
+            for row in model.label_logprobs(texts, candidate.labels).tolist()
+        ]
 
     def texts(self, prompt: Prompt, examples: Sequence[Example]) -> list[str]:
         """What the model reads. An overlong input loses its end, so that the instruction stays whole."""
         model = self.model_for(prompt)
-        room = model.room(prompt.labels)
+        room = room_for(model, prompt)
         texts = [prompt.render(example.input) for example in examples]
         return [
             text if tokens <= room else self._cut(prompt, example.input, room)

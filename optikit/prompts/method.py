@@ -9,12 +9,11 @@ from optikit.core.budget import Budget
 from optikit.core.errors import InputError, Refused
 from optikit.core.method import Method, Several
 from optikit.core.problem import Problem
-from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER
 from optikit.prompts.phrases import Level
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.prompt_params import Aspect, Freedom
-from optikit.tasks.split import balanced, shuffled
+from optikit.tasks.split import drawn, shuffled
 from optikit.tasks.task import Example
 
 Mode = Literal["instruction", "instruction+examples", "examples"]
@@ -59,14 +58,16 @@ class PromptMethod(Method):
             self.shots if self.shots is not None else 0 if self.mode in (None, "instruction") else PAPER_SHOTS
         )
         require_shots(problem, shots)
-        drawn = balanced(shuffled(problem.examples, f"shots {seed}"), shots)
-        shown = tuple(shuffled(drawn, f"order {seed}"))
+        picked = drawn(shuffled(problem.examples, f"shots {seed}"), shots, bool(problem.labels))
+        shown = tuple(shuffled(picked, f"order {seed}"))
         start = replace(problem.start, instruction=self.starting_instruction(problem), examples=shown)
         return replace(problem, start=start, examples=tuple(e for e in problem.examples if e not in shown))
 
     def starting_instruction(self, problem: PromptProblem) -> str:
         if self.mode == "examples":
             return ""
+        if self.start == "agnostic" and not problem.labels:
+            return AGNOSTIC.format("it")
         if self.start == "agnostic":
             *others, last = (f"'{label}'" for label in problem.labels)
             return AGNOSTIC.format(f"{', '.join(others)} or {last}")
@@ -83,8 +84,8 @@ class SpaceMethod(PromptMethod):
     """What may change in a prompt. Unless told, which phrases stay, and the examples if it shows any."""
     level: Level = "phrase"
     """The size of the instruction's pieces."""
-    paraphraser: str = DEFAULT_PARAPHRASER
-    """For vary=paraphrase: a chat model or a seq2seq paraphrase model."""
+    paraphraser: str | None = None
+    """For vary=paraphrase, as the option of grips."""
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
         """Examples that may be shown leave the score set too, so that all prompts are scored alike."""
@@ -98,7 +99,7 @@ class SpaceMethod(PromptMethod):
         spare: tuple[Example, ...] = ()
         if "examples" in aspects:
             count = min(POOL_PER_SHOT * len(shown), most) - len(shown)
-            spare = balanced(shuffled(problem.examples, f"pool {seed}"), count)
+            spare = drawn(shuffled(problem.examples, f"pool {seed}"), count, bool(problem.labels))
         rest = tuple(example for example in problem.examples if example not in spare)
         return replace(problem, examples=rest, freedom=Freedom(aspects, self.level, self.paraphraser, spare))
 
@@ -122,6 +123,11 @@ def require_instruction(problem: PromptProblem) -> str:
     if not problem.start.instruction:
         raise InputError(f"{problem.task} has no instruction. Give --instruction or --instruction-file.")
     return problem.start.instruction
+
+
+def require_labels(problem: PromptProblem) -> None:
+    if not problem.labels:
+        raise Refused("It needs labels, and this task is free text. Use grips or example-search.")
 
 
 def require_shots(problem: PromptProblem, shots: int) -> None:

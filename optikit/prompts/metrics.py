@@ -1,11 +1,23 @@
-"""Pure functions of gold and predicted labels. Accuracies run from 0 to 100."""
+"""Pure functions of gold and predicted labels or replies. Ours run from 0 to 100."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Real
 from statistics import fmean
 
+from optikit.core.errors import InputError, choices
+from optikit.core.registry import load_function
+from optikit.prompts import text_metrics
+from optikit.tasks.task import references
+
 PAPER_ALPHA = 10.0
+JACKKNIFE_GROUPS = 30
+
+OfSet = Callable[[Sequence[str], Sequence[str]], float]
+MetricSource = str | Callable[[str, str], float]
 
 
 def accuracy(gold: Sequence[str], predicted: Sequence[str]) -> float:
@@ -22,6 +34,13 @@ def balanced_accuracy(gold: Sequence[str], predicted: Sequence[str]) -> float:
     return fmean(recalls(gold, predicted).values())
 
 
+def macro_f1(gold: Sequence[str], predicted: Sequence[str]) -> float:
+    """Over the labels that occur in `gold` or are predicted."""
+    hits = Counter(right for right, guess in zip(gold, predicted, strict=True) if right == guess)
+    mentions = Counter([*gold, *filter(None, predicted)])
+    return fmean(200 * hits[label] / count for label, count in mentions.items())
+
+
 def standard_error(gold: Sequence[str], predicted: Sequence[str]) -> float:
     """Of balanced accuracy. Each label gets an extra hit and miss, or a recall of 100 would look sure."""
     counts, variance = Counter(gold), 0.0
@@ -32,11 +51,89 @@ def standard_error(gold: Sequence[str], predicted: Sequence[str]) -> float:
 
 
 def entropy(predicted: Sequence[str]) -> float:
-    shares = [count / len(predicted) for count in Counter(predicted).values()]
+    """Of the replies that named a label."""
+    named = list(filter(None, predicted))
+    shares = [count / len(named) for count in Counter(named).values()]
     return -math.fsum(share * math.log(share) for share in shares)
 
 
-def grips_score(gold: Sequence[str], predicted: Sequence[str], alpha: float = PAPER_ALPHA) -> float:
+def grips_score(
+    gold: Sequence[str],
+    predicted: Sequence[str],
+    alpha: float = PAPER_ALPHA,
+    metric: OfSet = balanced_accuracy,
+) -> float:
     """The paper's score. Its entropy term favours a prompt that uses all the labels."""
     # Rounded, so that a tie is never a gain by way of floating-point error.
-    return round(balanced_accuracy(gold, predicted) + alpha * entropy(predicted), 9)
+    return round(metric(gold, predicted) + alpha * entropy(predicted), 9)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    of_set: OfSet
+
+    def parts(self, gold: Sequence[str], predicted: Sequence[str]) -> list[float]:
+        """Values whose mean is the metric, and whose spread is its uncertainty.
+
+        For a metric such as BLEU, which is no mean over examples, they are a grouped jackknife's.
+        """
+        if isinstance(self.of_set, Mean):
+            return self.of_set.each(gold, predicted)
+        whole, groups = self.of_set(gold, predicted), min(JACKKNIFE_GROUPS, len(gold))
+        if groups == 1:
+            return [whole]
+        cuts = pairwise(len(gold) * n // groups for n in range(groups + 1))
+        without = [self.of_set([*gold[:a], *gold[b:]], [*predicted[:a], *predicted[b:]]) for a, b in cuts]
+        return [whole + (groups - 1) * (fmean(without) - one) for one in without]
+
+
+@dataclass(frozen=True)
+class Mean:
+    """Of a function of a reply and a right one. With several right ones, the best match counts."""
+
+    of_one: Callable[[str, str], float]
+
+    def __call__(self, gold: Sequence[str], predicted: Sequence[str]) -> float:
+        return fmean(self.each(gold, predicted))
+
+    def each(self, gold: Sequence[str], predicted: Sequence[str]) -> list[float]:
+        pairs = zip(gold, predicted, strict=True)
+        return [
+            max(self._checked(reply, str(right)) for right in references(label)) for label, reply in pairs
+        ]
+
+    def _checked(self, reply: str, right: str) -> float:
+        value = self.of_one(reply, right)
+        if not (isinstance(value, Real) and math.isfinite(value)):
+            raise ValueError(f"The metric gave {value!r:.40}, which is no finite number.")
+        return float(value)
+
+
+FOR_LABELS: dict[str, OfSet] = {
+    "balanced_accuracy": balanced_accuracy,
+    "accuracy": Mean(lambda guess, right: 100.0 * (guess == right)),
+    "macro_f1": macro_f1,
+}
+FOR_TEXT: dict[str, OfSet] = {
+    "chrf": text_metrics.chrf,
+    "bleu": text_metrics.bleu,
+    "rouge_l": Mean(text_metrics.rouge_l),
+    "token_f1": Mean(text_metrics.token_f1),
+    "exact_match": Mean(text_metrics.exact_match),
+}
+METRICS = {name: Metric(name, of_set) for name, of_set in (FOR_LABELS | FOR_TEXT).items()}
+
+
+def find_metric(source: MetricSource | None, free_text: bool) -> Metric:
+    """By name, as a function of a reply and a right one, or as `file.py:function`."""
+    if callable(source):
+        return Metric(getattr(source, "__name__", type(source).__name__), Mean(source))
+    if source and ".py:" in source:
+        return Metric(source.rpartition(":")[2], Mean(load_function(source)))
+    known = FOR_TEXT if free_text else FOR_LABELS
+    name = (source or next(iter(known))).lower().replace("-", "_")
+    if name not in known:
+        kind, fix = ("free text", "") if free_text else ("labels", "Pass --free-text. " * (name in FOR_TEXT))
+        raise InputError(f"There is no metric {source!r} for {kind}. {fix}{choices(name, known)}")
+    return METRICS[name]

@@ -40,7 +40,7 @@ class Paraphraser:
         # A reply twice as long as the phrase is no paraphrase, and beams that reach the limit are dropped.
         limit = 2 * len(self._checkpoint.tokenizer.encode(request, add_special_tokens=False)) + 6
         replies = beams(self._checkpoint, self._model_input(request), BEAMS, limit)
-        return [text for text in (_tidy(reply, request) for reply in replies) if text]
+        return [text for text in (tidy(reply, request) for reply in replies) if text]
 
     def _model_input(self, phrase: str) -> str:
         config, tokenizer = self._checkpoint.config, self._checkpoint.tokenizer
@@ -67,7 +67,7 @@ def _shared_checkpoint(name: str, device: str) -> Checkpoint:
     return Checkpoint(name, device)
 
 
-def _tidy(reply: str, phrase: str) -> str:
+def tidy(reply: str, phrase: str) -> str:
     """One line with no wrapping quotes, and with the phrase's own ending in place of a final period."""
     text = reply.strip().partition("\n")[0].strip().removesuffix(".")
     if text.startswith('"') and text.endswith('"'):

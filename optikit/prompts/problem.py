@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from optikit.core.errors import Refused
+from optikit.core.evaluator import Helper
 from optikit.core.problem import Ask, Domain, Problem
 from optikit.core.storage import Json
-from optikit.models.base import LanguageModel
+from optikit.models.base import LanguageModel, Writer
 from optikit.models.checkpoint import Checkpoint
 from optikit.models.local import LocalModel
-from optikit.prompts.metrics import grips_score
-from optikit.prompts.paraphrase import Paraphraser
+from optikit.models.options import OPENAI, ModelOptions
+from optikit.prompts.evaluator import predictions, room_for
+from optikit.prompts.metrics import METRICS, Metric, grips_score
+from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER, Paraphraser
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.prompt_params import Freedom, PromptParams
+from optikit.prompts.writers import Proposer, ServedParaphraser
 from optikit.tasks.task import Example
 
 # A prompt that leaves an input less than this would be judged on scraps.
@@ -31,23 +33,44 @@ class PromptProblem(Problem[Prompt, Example]):
     """Where a method's own models, such as a paraphraser, should run."""
     freedom: Freedom = field(default_factory=Freedom)
     """What `domain` lets a method vary."""
+    metric: Metric = METRICS["balanced_accuracy"]
 
     def domain(self, ask: Ask | None = None) -> Domain:
-        paraphraser = Paraphraser(self.freedom.paraphraser, device=self.device)
+        paraphraser = self.paraphraser(self.freedom.paraphraser)
         space = PromptParams(
             self.start, self.freedom, lambda phrase: ask(paraphraser, phrase) if ask else (), self.fits
         )
         return Domain(space, space.start, (space.start,))
 
     def predict(self, prompt: Prompt, outputs: Sequence[Json]) -> list[str]:
-        logprobs = np.asarray(outputs) + np.asarray(prompt.offsets or 0.0)
-        return [self.labels[index] for index in logprobs.argmax(axis=1)]
+        names = dict(zip(prompt.labels, self.labels, strict=True))
+        return [names.get(said, said) for said in predictions(prompt, outputs)]
+
+    def paraphraser(self, name: str | None = None, prefix: str | None = None) -> Helper:
+        """For `run.ask`. Unless told: the study's model if it is served, and else a small local one."""
+        if writer := self._served(name):
+            return ServedParaphraser(writer)
+        return Paraphraser(name or DEFAULT_PARAPHRASER, prefix, self.device)
+
+    def proposer(self, name: str | None = None, max_tokens: int = 512) -> Helper:
+        """For `run.ask`, from a request in words to the reply of a model: the study's own unless told."""
+        writer = self._served(name) or (
+            ModelOptions(model=name, device=self.device, chat=True).open() if name else self._model
+        )
+        if not isinstance(writer, Writer):
+            raise Refused(f"{writer.name} cannot write text. Name another model to propose.")
+        return Proposer(writer, max_tokens)
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return getattr(self._model, "scoring", "exact") != "reply"
 
     def score(
         self, candidate: Prompt, examples: Sequence[Example], outputs: Sequence[Json], alpha: float = 0.0
     ) -> float:
-        """Balanced accuracy, plus `alpha` times the entropy of the predictions."""
-        return grips_score([example.label for example in examples], self.predict(candidate, outputs), alpha)
+        """The task's metric, plus for labels `alpha` times the entropy of the predictions."""
+        gold, predicted = [example.label for example in examples], self.predict(candidate, outputs)
+        return grips_score(gold, predicted, alpha if self.labels else 0.0, self.metric.of_set)
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -59,10 +82,17 @@ class PromptProblem(Problem[Prompt, Example]):
     @property
     def room(self) -> int:
         """The most tokens that the model reads before a label."""
-        return self._model.room(self.start.labels)
+        return room_for(self._model, self.start)
 
     def count_tokens(self, prompt: Prompt, inputs: Sequence[str] = ("",)) -> list[int]:
         return self._model.count_tokens([prompt.render(text) for text in inputs])
 
     def fits(self, prompt: Prompt) -> bool:
         return self.count_tokens(prompt)[0] + MIN_INPUT_TOKENS <= self.room
+
+    def _served(self, name: str | None) -> LanguageModel | None:
+        """`openai:NAME` is on the study's own server, if it has one."""
+        sibling = getattr(self._model, "sibling", None)
+        if name is None or name.startswith(OPENAI):
+            return sibling(name) if sibling else ModelOptions(model=name).open() if name else None
+        return None

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 
 from optikit.core.storage import Json
-from optikit.tasks.task import Example
+from optikit.tasks.task import Example, Task
 
 
 @dataclass(frozen=True)
@@ -13,13 +13,16 @@ class Template:
     before_instruction: str = "Definition: "
     before_input: str = "input: "
     before_label: str = "\noutput:"
+    after_instruction: str = "\n"
+    instruction_last: bool = False
+    """Whether the instruction follows the input."""
 
 
 @dataclass(frozen=True)
 class Prompt:
     instruction: str
     labels: tuple[str, ...]
-    """The words that are scored, in the order of the task's labels."""
+    """The words that are scored, in the order of the task's labels. Free text has none."""
     examples: tuple[Example, ...] = ()
     """Shown between the instruction and the input."""
     template: Template = field(default_factory=Template)
@@ -27,17 +30,38 @@ class Prompt:
     """Added to the labels' log-probabilities. The model never sees them."""
     weights: str | None = None
     """The hash of the trained weights that answer in the model's place."""
+    locked: tuple[str, ...] = ()
+    """Parts of the instruction that no edit may touch."""
+    reply_tokens: int = 0
+    """The most that the model may write, for free text."""
 
     @property
     def opening(self) -> str:
         """All that comes before the input."""
-        words = self.template
-        lines = [words.before_instruction + self.instruction] if self.instruction else []
-        lines += [f"{words.before_input}{text}{words.before_label} {label}" for text, label in self.examples]
-        return "\n".join([*lines, words.before_input])
+        words, ending = self.template, self.ending
+        gap = "\n\n" if "\n\n" in words.after_instruction else "\n"
+        shown = (f"{words.before_input}{text}{ending} {label}{gap}" for text, label in self.examples)
+        return "".join(["" if words.instruction_last else self._instructing, *shown, words.before_input])
+
+    @property
+    def ending(self) -> str:
+        """All that comes after the input."""
+        return (self._instructing if self.template.instruction_last else "") + self.template.before_label
 
     def render(self, text: str = "{input}") -> str:
-        return self.opening + text + self.template.before_label
+        return self.opening + text + self.ending
 
     def to_json(self) -> Json:
         return asdict(self)
+
+    @property
+    def _instructing(self) -> str:
+        words = self.template
+        return self.instruction and words.before_instruction + self.instruction + words.after_instruction
+
+
+def start_of(task: Task, reply_tokens: int = 0) -> Prompt:
+    template = Template(**task.wording._asdict()) if task.wording else Template()
+    return Prompt(
+        task.instruction or "", task.labels, (), template, locked=task.locked, reply_tokens=reply_tokens
+    )

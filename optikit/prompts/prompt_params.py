@@ -9,7 +9,6 @@ from optikit.core.params import Params, Permutation, Subset
 from optikit.core.scalars import Choice
 from optikit.core.space import Space
 from optikit.prompts import edits
-from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER
 from optikit.prompts.phrases import Level, load_splitter
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
@@ -24,7 +23,7 @@ WORDINGS = 4
 class Freedom:
     aspects: tuple[Aspect, ...] = ("keep",)
     level: Level = "phrase"
-    paraphraser: str = DEFAULT_PARAPHRASER
+    paraphraser: str | None = None
     spare_examples: tuple[Example, ...] = ()
     """That may be shown in place of the start's. None is in the score set."""
 
@@ -40,7 +39,11 @@ class PromptParams(Params):
         allows: Callable[[Prompt], bool],
     ) -> None:
         self._prompt, self._paraphrases, self._allows = prompt, paraphrases, allows
-        self._spans = load_splitter(freedom.level)(prompt.instruction) if prompt.instruction else []
+        self._spans = (
+            edits.around(load_splitter(freedom.level), prompt.locked)(prompt.instruction)
+            if prompt.instruction
+            else []
+        )
         self._pool = prompt.examples + freedom.spare_examples
         phrases, shown = range(len(self._spans)), range(len(prompt.examples))
         self._original: dict[str, Any] = {

@@ -14,7 +14,7 @@ from optikit.harness.result import Result
 from optikit.harness.statistics import Test
 from optikit.report.sheets import Sheet, sections
 from optikit.report.terminal import show_sections
-from optikit.report.text import cell_text, console, one_line
+from optikit.report.text import as_inert, console, one_line
 
 FORMATS = ("table", "json", "csv", "markdown", "latex", "html")
 
@@ -91,7 +91,7 @@ def _csv(tables: Sequence[Comparison]) -> str:
     lines: list[list[Json]] = [header, *([record.get(key) for key in header] for record in records)]
     for line in lines:
         csv.writer(text, lineterminator="\n").writerow(
-            cell_text(x) if isinstance(x, str) else x for x in line
+            as_inert(one_line(x)) if isinstance(x, str) else x for x in line
         )
     return text.getvalue()
 
@@ -103,6 +103,7 @@ def _record(table: Comparison, row: Row) -> dict[str, Json]:
         **table.settings,
         "model": row.runs[0].model if row.runs else table.settings["model"],
         "budget": table.caps.queries,
+        **{f"max_{unit}": cap for unit, cap in table.caps.caps().items() if unit != "queries"},
         "seeds": len(table.seeds),
         **{f"task:{task}": (row.values | row.gaps)[task] for task in table.tasks},
         "mean": mean and mean.value,
@@ -117,6 +118,12 @@ def _record(table: Comparison, row: Row) -> dict[str, Json]:
         "score_gap": row.score_gap,
         **row.spent,
         **{f"test_at:{budget}": value for budget, value in row.test_at.items()},
+        **{
+            f"{name}:{task}": getattr(row.task_gains.get(task), field, None)
+            for task in (table.tasks if table.tasks[1:] else ())
+            for name, field in (("gain", "value"), ("p_holm", "p_holm"))
+        },
+        "notes": " ".join(table.notes),
     }
 
 

@@ -7,8 +7,9 @@ from rich.console import Console
 from rich.table import Table
 
 from optikit.core.storage import Json
+from optikit.prompts.edits import around
 from optikit.prompts.phrases import load_splitter
-from optikit.prompts.prompt import Prompt
+from optikit.prompts.prompt import start_of
 from optikit.report.text import Trimmed, facts, heading, plain
 from optikit.tasks.split import Split
 from optikit.tasks.task import Task
@@ -16,17 +17,21 @@ from optikit.tasks.task import Task
 
 def inspection(task: Task, split: Split) -> dict[str, Json]:
     score_set, instruction = split.score_set(0), task.instruction or ""
-    spans = load_splitter()(instruction) if instruction else []
+    spans = around(load_splitter(), task.locked)(instruction) if instruction else []
     return {
         "task": task.name,
         "rows": task.rows,
         "distinct_rows": len(task.examples),
+        "input_columns": task.input_format.columns,
         "labels": task.label_counts,
-        "score_set": Counter(example.label for example in score_set),
-        "test_set": Counter(example.label for example in split.test),
+        "score_size": len(score_set),
+        "test_size": len(split.test),
+        "score_set": Counter(example.label for example in score_set if task.labels),
+        "test_set": Counter(example.label for example in split.test if task.labels),
         "instruction": task.instruction,
+        "locked": task.locked,
         "phrases": [instruction[start:end] for start, end in spans],
-        "prompt": Prompt(instruction, task.labels).render(score_set[0].input),
+        "prompt": start_of(task).render(score_set[0].input),
         "warnings": task.warnings + split.warnings,
     }
 
@@ -35,6 +40,7 @@ def show_inspection(console: Console, found: dict[str, Json]) -> None:
     console.print(
         plain(f"{found['task']}: {found['rows']:,} rows, {found['distinct_rows']:,} distinct", "bold")
     )
+    console.print(plain(f"The input is read from: {', '.join(found['input_columns'])}"))
     table = Table(box=box.SIMPLE, pad_edge=False, show_footer=True)
     table.add_column("Label", "All", overflow="fold")
     columns = {
@@ -46,12 +52,14 @@ def show_inspection(console: Console, found: dict[str, Json]) -> None:
         table.add_column(name, f"{sum(counts.values()):,}", justify="right")
     for label in found["labels"]:
         table.add_row(plain(label), *(f"{counts[label]:,}" for counts in columns.values()))
-    console.print(Trimmed(table))
+    sizes = f"Free text, with {found['score_size']} examples to score on and {found['test_size']} to test on."
+    console.print(Trimmed(table) if found["labels"] else sizes)
     for warning in found["warnings"]:
         console.print(plain(warning, "yellow"))
     if found["instruction"]:
         console.print(heading("Phrases"))
         console.print(facts((str(n), phrase) for n, phrase in enumerate(found["phrases"], 1)))
+        console.print(facts(("Locked", part) for part in found["locked"]), end="")
     else:
         console.print("It has no instruction. A search needs --instruction or --instruction-file.")
     console.print(heading("One full prompt"), plain(found["prompt"]), sep="\n", soft_wrap=True)

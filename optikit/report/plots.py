@@ -18,7 +18,7 @@ from optikit.harness.comparison import Comparison, Row, summarise
 from optikit.harness.result import Result
 from optikit.harness.statistics import Test
 from optikit.prompts.edit_space import ALL_EDITS
-from optikit.report.sheets import short_names
+from optikit.report.sheets import heading, short_names
 from optikit.report.text import one_line
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def pictures(table: Comparison, format: str) -> Iterator[Picture]:
             figure, content = Figure((WIDTH, 4.2), dpi=150, layout="constrained"), io.BytesIO()
             if not (title := draw(figure, table)):
                 continue
-            figure.suptitle(_label(title, 90), fontweight="bold")
+            figure.suptitle(f"{_label(title, 90)}\n{_label(heading(table), 100)}")
             figure.savefig(content, format=format, metadata={"Date": None} if format == "svg" else None)
         yield Picture(name, title, content.getvalue())
 
@@ -103,7 +103,7 @@ def _curves(figure: "Figure", table: Comparison) -> str | None:
         if table.numeric and drawn and 0 < 100 * min(drawn) < max(drawn):
             _log_scale(axes)
     _legend(figure, lines, max(3.4, 2.2 * down))
-    figure.supylabel("Value" if table.numeric else "Balanced accuracy on the score set")
+    figure.supylabel("Value" if table.numeric else f"Score set's {_label(table.metric_words)}")
     some = f", on the first {MAX_PANELS} tasks" * (len(table.tasks) > MAX_PANELS)
     return f"Best score against queries spent, mean over seeds{some}"
 
@@ -144,13 +144,16 @@ def _gain_for_tokens(figure: "Figure", table: Comparison) -> str | None:
 def _budgets(figure: "Figure", table: Comparison) -> str | None:
     if not any(row.test_at for row in table.rows):
         return None
-    axes, lines = figure.add_subplot(xlabel="Budget in queries", ylabel="Test balanced accuracy"), {}
+    axes, lines = (
+        figure.add_subplot(xlabel="Budget in queries", ylabel=f"Test {_label(table.metric_words)}"),
+        {},
+    )
     for row, look in _looks(table):
         if row.mean:
             values = {**row.test_at, table.caps.queries: row.mean.value}
             [lines[row.name]] = axes.plot(list(values), list(values.values()), **look)
     _legend(figure, lines)
-    return "Test accuracy by budget"
+    return f"Test {table.metric_words} by budget"
 
 
 def _edits(figure: "Figure", table: Comparison) -> str | None:
@@ -216,7 +219,7 @@ def _sensitivities(row: Row) -> dict[str, tuple[float, float]]:
     found = {}
     for task, value in row.values.items():
         runs = [run for run in row.runs if run.task == task]
-        starts = [run.start_test_balanced_accuracy for run in runs]
+        starts = [run.start_test_value for run in runs]
         if None not in starts and all("sensitivity" in run.figures for run in runs):
             found[task] = fmean(run.figures["sensitivity"] for run in runs), value - fmean(starts)  # type: ignore[arg-type]
     return found

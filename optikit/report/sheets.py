@@ -1,9 +1,11 @@
 """A comparison as tables of plain text. Each format only has to lay them out and escape them."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from textwrap import shorten
 
 from optikit.core.budget import StopReason
 from optikit.core.storage import Json
@@ -53,7 +55,9 @@ def heading(table: Comparison) -> str:
 def describe_settings(settings: dict[str, Json]) -> list[str]:
     usual = {"dtype": "auto", "sampling": "balanced"}
     return [
-        str(value) if key == "model" else f"{key.replace('_', ' ')} {value}"
+        str(value)
+        if key == "model"
+        else f"{key.replace('_', ' ')} {shorten(str(value), 60, placeholder='…')}"
         for key, value in settings.items()
         if value is not None and usual.get(key) != value
     ]
@@ -93,7 +97,9 @@ def _values(table: Comparison) -> Sheet:
         notes.append(
             "Higher is better." if not lower else "Lower is better." if lower >= set(table.tasks) else some
         )
-    what = "Best value" if table.numeric else "Test balanced accuracy"
+    if ways := sorted({run.scoring for run in table.runs if run.scoring and "base_url" in run.settings}):
+        notes.append(f"The server's labels were scored by: {', '.join(ways)}.")
+    what = "Best value" if table.numeric else f"Test {table.metric_words}"
     title = f"{what}, mean of {seeds} seed{'s' * (seeds > 1)}"
     return Sheet(title, header, rows, [*notes, *table.notes, *_remarks(table)])
 
@@ -108,7 +114,7 @@ def _gains(table: Comparison) -> Sheet:
             NONE if gain.low is None else ends,
             NONE if gain.p_holm is None else "<.001" if gain.p_holm < 0.001 else f"{gain.p_holm:.3f}",
             VERDICTS[gain.verdict],
-            _figure(table, gain.detectable),
+            ">100" if not table.numeric and (gain.detectable or 0) > 100 else _figure(table, gain.detectable),
         ]
 
     others, several = [row for row in table.rows if row.name != table.baseline], len(table.tasks) > 1
@@ -177,8 +183,10 @@ def _smaller_budgets(table: Comparison, budgets: list[int]) -> Sheet:
         for row in table.rows
     ]
     header = ["Method", *(f"{budget:,}" for budget in [*budgets, table.caps.queries])]
-    note = "A method that plans by its budget has no figure at another."
-    return Sheet("Test balanced accuracy by budget", header, rows, [note] * any(NONE in row for row in rows))
+    note = "A - is a method that plans by its budget, or whose runs were made without --smaller-budget."
+    return Sheet(
+        f"Test {table.metric_words} by budget", header, rows, [note] * any(NONE in row for row in rows)
+    )
 
 
 def _overview(tables: Sequence[Comparison]) -> Sheet:
@@ -239,6 +247,8 @@ def _about(run: Result) -> Iterator[str]:
         yield f"{run.stop_reason}. {message}"
     if run.in_place_of:
         yield f"uses another model, {run.model}."
+    if run.unparsed:
+        yield "some test replies named no label, and count as wrong."
     if run.cut_inputs:
         yield "some inputs were cut to fit the model's context."
 
@@ -260,4 +270,13 @@ def _starred(table: Comparison, gain: Gain | None) -> str:
 
 
 def _figure(table: Comparison, value: float | None, sign: str = "") -> str:
-    return NONE if value is None else format(value, f"{sign}z{'.3g' if table.numeric else '.1f'}")
+    if value is None:
+        return NONE
+    means = [mean for row in table.rows for mean in row.values.values()]
+    if not table.numeric:
+        own_scale = means and max(map(abs, means)) <= 1  # As a user's metric may have.
+        return format(value, f"{sign}z.{3 if own_scale else 1}f")
+    # As many digits as tell it from the nearest other mean, such as those of 1000.2 and 1000.7.
+    nearest = min((abs(value - mean) for mean in means if mean != value), default=0)
+    digits = 2 + math.ceil(math.log10(abs(value) / nearest)) if value and nearest and not sign else 3
+    return format(value, f"{sign}z.{min(max(digits, 4 if abs(value) >= 1000 else 3), 7)}g")

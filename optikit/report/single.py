@@ -10,8 +10,11 @@ from optikit.core.budget import StopReason
 from optikit.core.storage import Json
 from optikit.harness.result import Result
 from optikit.harness.store import PROMPT
+from optikit.models.served import WAYS
 from optikit.prompts.prompt import Prompt
+from optikit.report.export import not_carried
 from optikit.report.text import duration, facts, heading, plain, word_diff
+from optikit.report.verdict import digits, show_details, show_verdict
 
 STOPS = {
     StopReason.BUDGET: "The same command with a larger budget carries on.",
@@ -26,26 +29,33 @@ def show_run(console: Console, result: Result) -> None:
     model = f"{result.model}, " if result.model else ""
     console.print(plain(f"{result.title} on {result.task} ({model}seed {result.seed})", "bold"))
     if result.prompt or result.point is not None:
-        show_candidate(console, result.prompt or result.point, result.steps, result.start)
-    console.print()
+        show_candidate(console, result.prompt or result.point, result.steps, result.start, result.prompt_text)
+    if result.test_predictions:
+        show_details(console, result)
+    console.line(not result.changed)
     console.print(facts(_figures(result)))
     if result.weights:
         console.print(plain(f"\nThe prompt needs the trained weights in {result.weights}"), soft_wrap=True)
     elif result.folder and result.prompt:
         console.print(plain(f"\nThe prompt is in {Path(result.folder) / PROMPT}"), soft_wrap=True)
+        if lost := not_carried(result):
+            console.print(plain(lost))
+    show_verdict(console, result)
 
 
 def show_candidate(
-    console: Console, candidate: Any, steps: tuple[Json, ...], start: Prompt | None = None
+    console: Console, candidate: Any, steps: tuple[Json, ...], start: Prompt | None = None, text: str = ""
 ) -> None:
     if isinstance(candidate, Prompt):
-        _show_prompt(console, candidate, steps, start)
+        _show_prompt(console, candidate, steps, start, text or candidate.render())
     else:
         values = candidate if isinstance(candidate, dict) else {"x": candidate}
         console.print(heading("Best point"), facts((name, str(x)) for name, x in values.items()), sep="\n")
 
 
-def _show_prompt(console: Console, prompt: Prompt, steps: tuple[Json, ...], start: Prompt | None) -> None:
+def _show_prompt(
+    console: Console, prompt: Prompt, steps: tuple[Json, ...], start: Prompt | None, text: str
+) -> None:
     if start and start.instruction and prompt.instruction not in ("", start.instruction):
         console.print(heading("Changes"), word_diff(start.instruction, prompt.instruction), sep="\n")
     if steps:
@@ -53,7 +63,7 @@ def _show_prompt(console: Console, prompt: Prompt, steps: tuple[Json, ...], star
         console.print(facts((f"{n}.", describe_step(step)) for n, step in enumerate(steps, 1)))
     # Unwrapped, so that a copy from the terminal has no line breaks of ours.
     console.print(heading("Prompt (unchanged)" if prompt == start else "Prompt"))
-    console.print(plain(prompt.render()), soft_wrap=True)
+    console.print(plain(text), soft_wrap=True)
     if prompt.offsets:
         console.print(heading("Offsets to add to the labels' log-probabilities (the text cannot carry them)"))
         console.print(
@@ -72,24 +82,39 @@ def describe_step(step: Json) -> str:
 def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
     if result.test_predictions:
         searched = result.prompt != result.start or result.queries > 0
-        for name, before, after in (
-            ("Test accuracy", result.start_test_accuracy, result.test_accuracy),
-            ("  balanced", result.start_test_balanced_accuracy, result.test_balanced_accuracy),
-        ):
-            assert before is not None and after is not None
-            figure = plain(f"{before:.1f} -> {after:.1f} " if searched else f"{after:.1f}")
+        pairs, places = (
+            {
+                "Test accuracy": (result.start_test_accuracy, result.test_accuracy),
+                "  balanced": (result.start_test_balanced_accuracy, result.test_balanced_accuracy),
+            },
+            digits(result),
+        )
+        if result.metric != "balanced_accuracy":
+            pairs[f"Test {result.metric_words}"] = result.start_test_value, result.test_value
+        for name, (before, after) in pairs.items():
+            if before is None or after is None:
+                continue
+            figure = plain(
+                f"{before:.{places}f} -> {after:.{places}f} " if searched else f"{after:.{places}f}"
+            )
             if searched:
-                figure += plain(f"({after - before:+.1f})", "green" if after > before else "yellow")
+                figure += plain(f"({after - before:+.{places}f})", "green" if after > before else "yellow")
             yield name, figure
         yield "Test set", f"{len(result.test_predictions)} examples that no search can see"
     if result.model is None and result.value is not None:
         yield "Value", f"{result.value:.6g} ({'lower' if result.lower_is_better else 'higher'} is better)"
     elif result.score is not None:
-        yield "Score set", f"{result.score:.1f} balanced accuracy"
+        yield "Score set", f"{result.score:.{digits(result)}f} {result.metric_words}"
+    if result.scoring and (result.scoring != "exact" or "base_url" in result.settings):
+        yield "Scored by", WAYS[result.scoring]
+    if result.unparsed:
+        yield "Unparsed", f"{result.unparsed} test replies named no label, and count as wrong"
     if result.cut_inputs:
         yield "Cut inputs", f"{result.cut_inputs} lost their end to fit the model's context"
     language = f"{result.tokens:,} tokens, {result.helper_calls} helper calls, " if result.model else ""
     yield "Spent", f"{result.queries:,} of {result.budget:,} queries, {language}{duration(result.seconds)}"
+    if result.money or result.test_money:
+        yield "Money", f"{result.money:.4g} on the search, and {result.test_money:.4g} on the test"
     if result.trained_parameters:
         yield "Trained", f"{result.trained_parameters:,} parameters"
     if result.in_place_of:

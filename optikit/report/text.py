@@ -45,10 +45,9 @@ def one_line(text: str) -> str:
     return re.sub(r"[\n\t\u2028\u2029]", " ", safe(text))
 
 
-def cell_text(text: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    line = one_line(text)
-    return f"'{line}" if line.lstrip().startswith(("=", "+", "-", "@")) else line
+def as_inert(cell: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula. A number with a sign is none."""
+    return f"'{cell}" if re.match(r"\s*(?![-+]?[\d.,]*\d([eE][-+]?\d+)?$)[=+@-]", cell) else cell
 
 
 def plain(text: object, style: str = "") -> Text:

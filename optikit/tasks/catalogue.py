@@ -85,6 +85,9 @@ def _from_catalogue(name: str) -> Path:
     if Path(name).suffix or Path(name).name != name or not catalogue:
         raise InputError(f"There is no file {name!r}. Check the path, or give its folder as --data-dir.")
     known = [re.sub(r"^(task\d+)_.*", r"\1", file) for file in catalogue]
+    known += [
+        point.name for group in ("optikit.suites", "optikit.functions") for point in entry_points(group=group)
+    ]
     raise InputError(f"There is no task {name!r}. Give a file's path or --data-dir. {choices(name, known)}")
 
 

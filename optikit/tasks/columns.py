@@ -1,95 +1,121 @@
-"""Which columns of a table are the input and the label."""
+"""Which columns of a table are the input and the label, and how a row becomes one text."""
 
-import unicodedata
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from optikit.core.errors import InputError, choices
 from optikit.tasks.files import as_text
-from optikit.tasks.tables import Columns
+from optikit.tasks.readers.table import INPUT_NAMES, LABEL_NAMES, Table, plain_name
 
-INPUT_NAMES = ("input", "text", "message", "sentence")
-LABEL_NAMES = ("label", "output", "category", "class")
+ID_NAMES = ("id", "idx", "index", "#", "no", "no.", "unnamed: 0")
 
 
-def labelled_rows(
-    path: Path,
-    columns: Columns,
-    input_columns: Sequence[str],
-    label_column: str | None,
-    first_row_names: bool = False,
-) -> list[tuple[str, str]]:
-    """Several input columns are shown to the model as `name: value` lines.
+@dataclass(frozen=True)
+class InputFormat:
+    """One column is the input as it is. Several are `name: value` lines, unless a template joins them."""
 
-    `first_row_names` says that the names were taken from a first row, which may really be data.
-    """
-    columns = {name: cells for name, cells in columns.items() if any(cells) or not name.isdigit()}
-    if len(columns) < 2 or not any(columns.values()):
-        raise InputError(f"{path} has no rows of two or more columns. It needs an input and a label on each.")
-    inputs = [_find(path, columns, name) for name in input_columns]
-    label = _find(path, columns, label_column) if label_column else _guess_label(path, columns, inputs)
-    inputs = inputs or [_guess_input(path, columns, label)]
+    columns: tuple[str, ...] = ("input",)
+    between: tuple[str, ...] | None = None
+    """A template's words between one column and the next."""
+    read_from: tuple[str, ...] = ()
+    """The columns of another file, in the same order, if it names them otherwise."""
+
+    def texts(self, table: Table) -> list[str]:
+        cells = [column_texts(table, find_column(table, name)) for name in self.read_from or self.columns]
+        return cells[0] if len(cells) == 1 else list(map(self._join, zip(*cells, strict=True)))
+
+    @property
+    def placeholder(self) -> str:
+        """What stands for the input in a saved prompt."""
+        return "{input}" if len(self.columns) == 1 else self._join([f"{{{name}}}" for name in self.columns])
+
+    def _join(self, cells: Sequence[str]) -> str:
+        cells = [cell.strip() for cell in cells]
+        if self.between is None:
+            return "\n".join(
+                f"{name}: {cell}" for name, cell in zip(self.columns, cells, strict=True) if cell
+            )
+        joined = "".join(cell + words for cell, words in zip(cells, [*self.between, ""], strict=True))
+        return joined if any(cells) else ""
+
+
+def choose_columns(table: Table, inputs: Sequence[str], label: str | None) -> tuple[list[str], str]:
+    """Those that were named, and the obvious ones for the rest."""
+    if len(table.columns) < 2 or not any(table.columns.values()):
+        raise InputError(
+            f"{table.name} has no rows of two or more columns. It needs an input and a label on each."
+        )
+    inputs = [find_column(table, name) for name in inputs]
+    free = [name for name in table.columns if name not in inputs and not _is_id(table, name)]
+    free = free if len(free) + len(inputs) > 1 else [name for name in table.columns if name not in inputs]
+    label = find_column(table, label) if label else _guess_label(table, free, bool(inputs))
+    inputs = inputs or [_obvious(table, [name for name in free if name != label], INPUT_NAMES, "input")]
     if label in inputs:
         raise InputError(f"The column {label!r} is both the input and the label. Name two different ones.")
-    texts = {
-        name: [as_text(cell, f"{path}: record {n} of {name!r}") for n, cell in enumerate(columns[name], 1)]
-        for name in [*inputs, label]
-    }
-    for role, names in (("label", [label]), ("input", inputs)):
-        if not any(cell.strip() for name in names for cell in texts[name]):
+    for role, names in ("label", [label]), ("input", inputs):
+        if not any(cell is not None and str(cell).strip() for name in names for cell in table.columns[name]):
             raise InputError(
-                f"{path} has nothing in its column {names[0]!r}. "
+                f"{table.name} has nothing in its column {names[0]!r}. "
                 f"Fill it, or name another with --{role}-column."
             )
-    labels = texts.pop(label)
-    may_be_data = first_row_names and not any(_plain(name) in INPUT_NAMES for name in inputs)
-    if may_be_data and label in map(str.strip, labels):
+    may_be_data = table.named_by_first_row and not any(plain_name(name) in INPUT_NAMES for name in inputs)
+    if may_be_data and any(str(cell).strip() == label for cell in table.columns[label]):
         raise InputError(
-            f"{path} starts with a row labelled {label!r}. "
+            f"{table.name} starts with a row labelled {label!r}. "
             "Pass --no-header, or if that row is a header, rename the column."
         )
-    if len(texts) == 1:
-        return list(zip(texts[inputs[0]], labels, strict=True))
-    joined = (
-        "\n".join(f"{name}: {cell.strip()}" for name, cell in zip(texts, cells, strict=True) if cell.strip())
-        for cells in zip(*texts.values(), strict=True)
+    return inputs, label
+
+
+def find_column(table: Table, wanted: str) -> str:
+    alike = [name for name in table.columns if plain_name(name) == plain_name(wanted)]
+    if wanted not in table.columns and len(alike) != 1:
+        raise InputError(
+            f"{table.name} has no column {wanted!r}. {choices(wanted, _shown(list(table.columns)))}"
+        )
+    return wanted if wanted in table.columns else alike[0]
+
+
+def column_texts(table: Table, name: str, read: Callable[[Any], str] = as_text) -> list[str]:
+    texts = []
+    try:
+        for cell in table.columns[name]:
+            texts.append(read(cell))
+    except ValueError as error:
+        raise InputError(f"{table.name}: record {len(texts) + 1} of {name!r} {error}") from None
+    return texts
+
+
+def _is_id(table: Table, name: str) -> bool:
+    """A column that only numbers the rows is neither input nor label."""
+    key, cells = plain_name(name), table.columns[name]
+    named = key in ID_NAMES or key.endswith(("_id", " id"))
+    numbered = (
+        name == next(iter(table.columns)) and len(cells) > 2 and all(str(cell).isdigit() for cell in cells)
     )
-    return list(zip(joined, labels, strict=True))
+    return (named or numbered) and len(set(map(str, cells))) == len(cells)
 
 
-def _find(path: Path, columns: Columns, wanted: str) -> str:
-    alike = [name for name in columns if _plain(name) == _plain(wanted)]
-    if wanted not in columns and len(alike) != 1:
-        raise InputError(f"{path} has no column {wanted!r}. {choices(wanted, _shown(columns))}")
-    return wanted if wanted in columns else alike[0]
+def _guess_label(table: Table, names: list[str], inputs_named: bool) -> str:
+    if len(names) == 2 and not inputs_named:
+        names = [name for name in names if plain_name(name) not in INPUT_NAMES] or names
+        if len(names) == 2 and not any(plain_name(name) in LABEL_NAMES for name in names):
+            counts = [len(set(map(str, table.columns[name]))) for name in names]
+            if counts[0] != counts[1]:
+                return names[counts.index(min(counts))]
+    return _obvious(table, names, LABEL_NAMES, "label")
 
 
-def _guess_label(path: Path, columns: Columns, inputs: list[str]) -> str:
-    others = [name for name in columns if name not in inputs]
-    if len(columns) == len(others) == 2:
-        others = [name for name in others if _plain(name) not in INPUT_NAMES] or others
-    if len(columns) == len(others) == 2:
-        fewer, more = sorted(others, key=lambda name: len(set(map(str, columns[name]))))
-        if len(set(map(str, columns[fewer]))) < len(set(map(str, columns[more]))):
-            return fewer
-    return _obvious(path, others, LABEL_NAMES, "label")
-
-
-def _guess_input(path: Path, columns: Columns, label: str) -> str:
-    return _obvious(path, [name for name in columns if name != label], INPUT_NAMES, "input")
-
-
-def _obvious(path: Path, names: list[str], usual: Sequence[str], role: str) -> str:
-    found = names if len(names) == 1 else [name for name in names if _plain(name) in usual]
+def _obvious(table: Table, names: list[str], usual: Sequence[str], role: str) -> str:
+    found = names if len(names) == 1 else [name for name in names if plain_name(name) in usual]
     if len(found) != 1:
-        listed = ", ".join(_shown(names))
-        raise InputError(f"Name the {role} column of {path} with --{role}-column. Choose from: {listed}.")
+        listed = ", ".join(_shown(names or list(table.columns)))
+        raise InputError(
+            f"Name the {role} column of {table.name} with --{role}-column. Choose from: {listed}."
+        )
     return found[0]
 
 
-def _shown(names: Columns | list[str]) -> list[str]:
+def _shown(names: list[str]) -> list[str]:
     return [" ".join(name.split())[:40] for name in names][:50]
-
-
-def _plain(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())

@@ -1,41 +1,68 @@
 """Reading a user's text file."""
 
+import datetime
 import json
+import math
 import re
 from pathlib import Path
+from typing import Any
 
 from optikit.core.errors import InputError
 from optikit.core.storage import Json
 
 MAX_BYTES = 1_000_000_000
+MAX_CELL = 1_000_000
 
 
-def read_text(path: Path) -> str:
+class Number(str):
+    """A JSON number as it was written, since `1.0` and `1.00` are labels like any other."""
+
+    __slots__ = ()
+
+
+_DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None)
+
+
+def require_small(path: Path, unpacked: int = 0) -> None:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(
-                f"{path} is over the limit of {MAX_BYTES // 10**9} GB. Give a sample of its rows."
-            )
-        text = path.read_text(encoding="utf-8-sig")
+        size = max(path.stat().st_size, unpacked)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    if size > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**9} GB. Give a sample of its rows.")
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Only a caller that passes an `encoding` has an option for it."""
+    require_small(path)
+    other = ", or name its --encoding, such as cp1252 or utf-16" if encoding else ""
+    try:
+        text = path.read_text(encoding=encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8)."
+            f"{path}, line {line}, is not {(encoding or 'utf-8').upper()} text. "
+            f"Save it as UTF-8 (in a spreadsheet: CSV UTF-8){other}."
+        ) from error
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"{path} cannot be read as {encoding} ({error}). Try cp1252 or utf-16-le."
         ) from error
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, line {line}, holds a NUL character. Remove it, or save the file as UTF-8.")
+        raise InputError(
+            f"{path}, line {line}, holds a NUL character. Remove it, or save the file as UTF-8{other}."
+        )
     if text.startswith("{\\rtf"):
         raise InputError(f"{path} is rich text (RTF). Save it as plain text.")
     return text.replace("\n\ufeff", "\n")  # Joined files keep each one's byte-order mark.
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
-    """Numbers stay as they were written, since `1.0` and `1.00` are labels like any other."""
     try:
-        return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+        return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         found = text.split("\n")[error.lineno - 1].strip()
@@ -55,12 +82,22 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
         raise InputError(f"{path} nests JSON too deeply. Give flat records.") from error
 
 
-def as_text(value: Json, where: str) -> str:
-    if isinstance(value, dict | list):
-        raise InputError(f"{where} holds a list or an object. Give text or a number there.")
-    text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise InputError(f"{where} holds half of a Unicode character. Mend or remove it.") from error
-    return text
+def as_text(cell: Any) -> str:
+    """A `ValueError` says what is wrong with the cell, for a message that says where it is."""
+    if isinstance(cell, str):
+        if len(cell) > MAX_CELL:
+            raise ValueError(f"is over the limit of {MAX_CELL:,} characters. Cut it.")
+        if not cell.isascii() and re.search(r"[\ud800-\udfff]", cell):
+            raise ValueError("holds half of a Unicode character. Mend or remove it.")
+        return str(cell)
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, bool):
+        return json.dumps(cell)
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))  # One missing value turns a column of whole numbers into floats.
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    if isinstance(cell, dict | list | tuple | bytes) or getattr(cell, "ndim", False):
+        raise ValueError("holds a list, an object or bytes. Give text or a number there.")
+    return str(cell)

@@ -1,50 +1,137 @@
-"""From a name or a path to a task."""
+"""From a name, a file or a table in Python to a task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, choices
 from optikit.tasks.catalogue import find_task_file
-from optikit.tasks.columns import labelled_rows
-from optikit.tasks.files import read_text
-from optikit.tasks.natural_instructions import read_natural_instructions
-from optikit.tasks.tables import read_delimited, read_json_lines
-from optikit.tasks.task import Task
+from optikit.tasks.columns import InputFormat, choose_columns, column_texts
+from optikit.tasks.files import as_text, read_text
+from optikit.tasks.readers import Layout, Table, read_table
+from optikit.tasks.task import References, Task, composed, label_key
+from optikit.tasks.template import Parsed, parse_template
 
 EXAMPLE = Path(__file__).parent / "example"
-JSON_LINES = (".jsonl", ".ndjson")
-DELIMITED = (".csv", ".tsv", ".txt")
 
 
 def load_task(
-    source: str | PathLike[str] | None = None,
+    source: Any = None,
     *,
+    name: str | None = None,
     instruction: str | None = None,
+    template: str | None = None,
+    lock: str | Sequence[str] = (),
     input_column: str | Sequence[str] = (),
     label_column: str | None = None,
+    label_map: Mapping[Any, str] | None = None,
+    free_text: bool = False,
+    test_file: Any = None,
     header: bool = True,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    sheet: str | None = None,
+    records_key: str | None = None,
+    skip_rows: int = 0,
     data_dir: str | PathLike[str] | None = None,
 ) -> Task:
-    """Read a Natural-Instructions, CSV, TSV or JSON Lines file, or a catalogued task such as `task109`.
+    """Read a file, a catalogued task such as `task109`, a list of records, a data frame or a dataset.
 
-    With no source it is the bundled example. `instruction` overrides the file's own.
+    With no source it is the bundled example. docs/tasks.md explains the options.
     """
     if instruction is not None and not instruction.strip():
         raise InputError("The instruction is empty. Say in a sentence or two what the model should do.")
+    if skip_rows < 0:
+        raise InputError(f"{skip_rows} rows cannot be skipped. Give a number from 0 up.")
+    parsed = None if template is None else parse_template(template)
+    if parsed and parsed.instruction and instruction:
+        raise InputError(
+            "The template has no {instruction} to hold the instruction. Add it, or drop one of them."
+        )
+    instruction = instruction or (parsed.instruction if parsed else None)
     if source is None:
         source = EXAMPLE / "support_messages.csv"
         instruction = instruction or read_text(EXAMPLE / "instruction.txt")
-    path = find_task_file(str(source), Path(data_dir) if data_dir else None)
-    suffix = path.suffix.lower()
-    if suffix == ".json":
-        task = read_natural_instructions(path)
-    elif suffix in JSON_LINES + DELIMITED:
-        columns = read_json_lines(path) if suffix in JSON_LINES else read_delimited(path, header)
-        inputs = [input_column] if isinstance(input_column, str) else input_column
-        rows = labelled_rows(path, columns, inputs, label_column, header and suffix in DELIMITED)
-        task = Task.from_rows(path.stem, rows)
-    else:
-        raise InputError(f"{path} is not a kind of file that optikit reads. Save it as .csv, .tsv or .jsonl.")
-    return replace(task, instruction=instruction.strip()) if instruction else task
+    if isinstance(source, str | PathLike):
+        source = find_task_file(str(source), Path(data_dir) if data_dir else None)
+    named = _named_inputs(parsed, _several(input_column))
+    wanted = (*named, *filter(None, [label_column]))
+    layout = Layout(header, encoding, delimiter, sheet, records_key, skip_rows, wanted)
+    table = read_table(source, layout)
+    inputs, label = choose_columns(table, named, label_column)
+    joined = parsed and parsed.fields != ("input",)
+    input_format = InputFormat(tuple(inputs), parsed.between if parsed and joined else None)
+    words = {
+        label_key(str(key)): word for key, word in (label_map or table.class_names.get(label) or {}).items()
+    }
+    rows = partial(_rows, input_format=input_format, label=label, words=words, free_text=free_text)
+    own, stored = rows(table)
+    present = set(map(label_key, set(column_texts(table, label, _references)))) if label_map else set()
+    if unused := [key for key in label_map or () if label_key(str(key)) not in present]:
+        known = sorted(set(column_texts(table, label, str)))[:50]
+        raise InputError(
+            f"{table.name} has no label {str(unused[0])!r} to map. {choices(str(unused[0]), known)}"
+        )
+    task = Task.from_rows(
+        name or (source.stem if isinstance(source, Path) else "table"),
+        own,
+        (instruction or table.instruction or "").strip() or None,
+        free_text=free_text,
+        test_rows=None if test_file is None else rows(read_table(test_file, layout))[0],
+    )
+    locked = tuple(map(str.strip, _several(lock)))
+    if stray := [text for text in locked if not text or text not in (task.instruction or "")]:
+        raise InputError(f"The instruction has no part {stray[0]!r:.60} to lock. Copy it exactly.")
+    wording = parsed.wording if parsed else None
+    return replace(
+        task, wording=wording, locked=locked, input_format=input_format, header=header, stored_labels=stored
+    )
+
+
+def _several(given: str | Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
+
+
+def _named_inputs(template: Parsed | None, columns: Sequence[str]) -> Sequence[str]:
+    if template is None or template.fields == ("input",):
+        return columns
+    if columns and set(columns) != set(template.fields):
+        raise InputError(
+            "The template's fields name the input columns. Drop --input-column, or write {input}."
+        )
+    return template.fields
+
+
+def _rows(
+    table: Table, input_format: InputFormat, label: str, words: dict[str, str], free_text: bool
+) -> tuple[list[tuple[str, str]], dict[str, str]]:
+    """Inputs with the labels that the model sees, and for each mapped label the one that was stored."""
+    _, label = choose_columns(table, input_format.columns, label)
+    read = _references if free_text else as_text if table.instruction is None else _one_output
+    labels = column_texts(table, label, read)
+    seen = {
+        text: words[key]
+        for text in dict.fromkeys(labels if words else ())
+        if (key := label_key(text)) in words
+    }
+    shown = [seen.get(text, text) for text in labels] if seen else labels
+    stored = {" ".join(composed(word).split()): text.strip() for text, word in reversed(seen.items())}
+    return list(zip(input_format.texts(table), shown, strict=True)), stored
+
+
+def _references(cell: Any) -> str:
+    texts = [text for text in map(as_text, cell if isinstance(cell, list) else [cell]) if text.strip()]
+    return References(texts) if len(texts) > 1 else "".join(texts)
+
+
+def _one_output(cell: Any) -> str:
+    """Of a Natural-Instructions file, whose labels can end with a period."""
+    labels = {
+        as_text(item).strip().removesuffix(".") for item in (cell if isinstance(cell, list) else [cell])
+    }
+    if len(labels) > 1:
+        raise ValueError("has several right outputs. Pass --free-text, or give one label an input.")
+    return next(iter(labels), "")

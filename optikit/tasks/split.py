@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -26,10 +26,11 @@ class Split:
     score_size: int
     sampling: Sampling
     warnings: tuple[str, ...]
+    free_text: bool = False
 
     def score_set(self, seed: int) -> tuple[Example, ...]:
         rows = shuffled(self.pool, f"score {seed}")
-        return tuple(rows[: self.score_size]) if self.sampling == "paper" else balanced(rows, self.score_size)
+        return drawn(rows, self.score_size, self.sampling == "balanced" and not self.free_text)
 
 
 def split_task(
@@ -43,19 +44,24 @@ def split_task(
         raise InputError(f"There is no sampling {sampling!r}. {choices(sampling, get_args(Sampling))}")
     if min(score_size, test_size) < 1:
         raise InputError("The score set and the test set each need an example. Give sizes from 1 up.")
-    # The paper fills the test set first, which can leave a scarce label nothing to be searched on.
-    held_back = 0 if sampling == "paper" else 0.5 if len(task.examples) < SMALL_TASK else 0.25
-    rows = shuffled(task.examples, "test")
-    offered = [row for group in _by_label(rows) for row in group[math.ceil(len(group) * held_back) :]]
-    test = balanced(offered, test_size)
-    taken = set(test)
-    pool = tuple(row for row in rows if row not in taken)
+    if task.test is None:
+        test, pool = _set_test_aside(task, test_size, sampling)
+        warnings = _shortfalls(task, "test", test, test_size)
+    else:
+        test, pool = tuple(shuffled(task.test, "test")), task.examples
+        warnings = ["The whole test file is the test set, whatever --test-size says."] * (
+            test_size != DEFAULT_TEST_SIZE
+        )
     if not test:
         raise InputError(f"{task.name} has too few rows for a test set. Give each label at least two.")
     if not pool:
         raise InputError(f"The test set takes every row of {task.name}. Lower --test-size.")
-    warnings = _shortfalls(task, "test", test, test_size) + _shortfalls(task, "score", pool, score_size)
-    return Split(test, pool, score_size, sampling, tuple(warnings))
+    warnings += _shortfalls(task, "score", pool, score_size)
+    return Split(test, pool, score_size, sampling, tuple(warnings), task.free_text)
+
+
+def drawn(rows: Sequence[Example], size: int, by_label: bool) -> tuple[Example, ...]:
+    return balanced(rows, size) if by_label else tuple(rows[:size])
 
 
 def shuffled(rows: Iterable[Example], salt: str) -> list[Example]:
@@ -67,6 +73,19 @@ def balanced(rows: Iterable[Example], size: int) -> tuple[Example, ...]:
     """The first rows of each label in turn, so that every prefix is as balanced as it can be."""
     turns = itertools.chain.from_iterable(itertools.zip_longest(*(g[:size] for g in _by_label(rows))))
     return tuple(itertools.islice(filter(None, turns), size))
+
+
+def _set_test_aside(
+    task: Task, size: int, sampling: Sampling
+) -> tuple[tuple[Example, ...], tuple[Example, ...]]:
+    # The paper fills the test set first, which can leave a scarce label nothing to be searched on.
+    held_back = 0 if sampling == "paper" else 0.5 if len(task.examples) < SMALL_TASK else 0.25
+    rows = shuffled(task.examples, "test")
+    groups = [rows] if task.free_text else _by_label(rows)
+    offered = [row for group in groups for row in group[math.ceil(len(group) * held_back) :][:size]]
+    test = drawn(offered, size, not task.free_text)
+    taken = {row.input for row in test}
+    return test, tuple(row for row in rows if row.input not in taken)
 
 
 def _by_label(rows: Iterable[Example]) -> list[list[Example]]:
@@ -81,7 +100,7 @@ def _shortfalls(task: Task, which: str, rows: tuple[Example, ...], size: int) ->
     notes = []
     if len(rows) < size:
         notes.append(f"The {which} set has {len(rows)} examples, not {size}: the task has too few rows.")
-    counts, share = Counter(row.label for row in rows), min(size, len(rows)) / len(task.labels)
+    counts, share = Counter(row.label for row in rows), min(size, len(rows)) / max(len(task.labels), 1)
     if scarce := [f"{label!r} ({counts[label]})" for label in task.labels if counts[label] < share / 2]:
         notes.append(f"The {which} set is short of {listed(scarce)}.")
     return notes

@@ -3,13 +3,17 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple, Self
 
 from optikit.core.errors import InputError
+from optikit.tasks.columns import InputFormat
+from optikit.tasks.template import Wording
 
 MAX_LABELS = 1000
+RARE = 10
 # Curly quotes and dashes, and the invisible characters that come with pasted text.
 TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--", "\u00ad\u200b\u2060\ufeff")
 
@@ -17,6 +21,25 @@ TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--", "\u00ad\u200b\u2060
 class Example(NamedTuple):
     input: str
     label: str
+    """In a free-text task, the right reply."""
+
+
+class References(str):
+    """Several right replies. As a text it is the first, which is the one that a prompt shows."""
+
+    all: tuple[str, ...]
+
+    def __new__(cls, texts: Sequence[str]) -> Self:
+        made = super().__new__(cls, texts[0])
+        made.all = tuple(texts)
+        return made
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return References, (self.all,)
+
+
+def references(label: str) -> tuple[str, ...]:
+    return label.all if isinstance(label, References) else (label,)
 
 
 @dataclass(frozen=True)
@@ -28,80 +51,161 @@ class Task:
     label_counts: dict[str, int]
     """Rows as read, before duplicates go, in the labels' order."""
     warnings: tuple[str, ...] = ()
+    rows: int = 0
+    """As read, before duplicates go."""
+    test: tuple[Example, ...] | None = None
+    """The user's own test set. None of its inputs is among `examples`."""
+    wording: Wording | None = None
+    """Of the user's own template."""
+    locked: tuple[str, ...] = ()
+    """Parts of the instruction that no edit may touch."""
+    input_format: InputFormat = field(default_factory=InputFormat)
+    header: bool = True
+    stored_labels: dict[str, str] = field(default_factory=dict)
+    """For each word of a label map, the label as the file has it."""
 
     @property
     def labels(self) -> tuple[str, ...]:
         return tuple(self.label_counts)
 
     @property
-    def rows(self) -> int:
-        return sum(self.label_counts.values())
+    def free_text(self) -> bool:
+        return not self.label_counts
 
     @classmethod
-    def from_rows(cls, name: str, rows: Iterable[tuple[str, str]], instruction: str | None = None) -> "Task":
+    def from_rows(
+        cls,
+        name: str,
+        rows: Iterable[tuple[str, str]],
+        instruction: str | None = None,
+        *,
+        free_text: bool = False,
+        test_rows: Iterable[tuple[str, str]] | None = None,
+    ) -> "Task":
         """Build a task from (input, label) pairs."""
-        read = [Example(_composed(text).strip(), " ".join(_composed(label).split())) for text, label in rows]
-        complete, respelled = _one_spelling([row for row in read if row.input and row.label])
-        counts = dict(sorted(Counter(row.label for row in complete).items()))
-        examples, conflicts = _distinct(complete)
-        _check_labels(name, counts, examples)
+        own, lacking = _complete(rows, free_text)
+        held, test_lacking = _complete(test_rows or (), free_text)
+        respelled = 0 if free_text else _give_one_spelling(own, held)
+        examples, conflicts = _distinct(own, free_text)
+        test, test_conflicts = _distinct(held, free_text)
+        counts = (
+            {} if free_text else dict.fromkeys((row.label for row in held), 0) | Counter(x.label for x in own)
+        )
         notes = {
-            "Rows left out for lack of an input or a label": len(read) - len(complete),
+            "Rows left out for lack of an input or a label": lacking + test_lacking,
             "Rows whose label was respelled to match its commonest form": respelled,
-            "Rows left out as repeats of an input": len(complete) - len(examples),
-            "Inputs with conflicting labels (the commonest label is kept, and none on a tie)": conflicts,
+            "Rows left out as repeats of an input": len(own) + len(held) - len(examples) - len(test),
+            "Inputs with conflicting labels (the commonest label is kept, and none on a tie)": conflicts
+            + test_conflicts,
+            "Rows left out since the test file has their input": len(examples.keys() & test.keys()),
         }
-        warnings = [f"{note}: {count:,}." for note, count in notes.items() if count]
-        if lone := [repr(label[:40]) for label, count in counts.items() if count == 1]:
-            warnings.append(f"Labels on one row only, perhaps a typo, a header or a total: {listed(lone)}.")
-        return cls(name, instruction, examples, counts, tuple(warnings))
+        kept = tuple(row for key, row in examples.items() if key not in test)
+        if test_rows is not None and not (test and kept):
+            raise InputError(
+                f"{name} and its test file each need usable rows of their own. Check both files."
+            )
+        _check_labels(name, counts, kept, free_text)
+        warnings = [f"{note}: {count:,}." for note, count in notes.items() if count] + _label_warnings(counts)
+        own_test = None if test_rows is None else tuple(test.values())
+        return cls(name, instruction, kept, dict(sorted(counts.items())), tuple(warnings), len(own), own_test)
 
 
 def listed(labels: list[str]) -> str:
     return ", ".join(labels[:5]) + (f" and {len(labels) - 5} more labels" if labels[5:] else "")
 
 
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+def label_key(label: str) -> str:
+    """`Yes.` is `yes`, and `1.0` is `1`."""
+    return re.sub(r"(?<=\w)[.。]$|^(-?\d+)\.0+$", r"\1", _likeness(label))
+
+
+def composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
 
 
 def _likeness(text: str) -> str:
     """The same for texts that differ only in case, spacing or typography."""
-    return " ".join(unicodedata.normalize("NFKC", text).translate(TYPOGRAPHY).casefold().split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(TYPOGRAPHY)
+    return " ".join(text.casefold().split())
 
 
-def _one_spelling(rows: list[Example]) -> tuple[list[Example], int]:
-    counts = Counter(row.label for row in rows)
-    # `Yes.` is `yes`, and `1.0` is `1`.
-    keys = {label: re.sub(r"(?<=\w)[.。]$|^(-?\d+)\.0+$", r"\1", _likeness(label)) for label in counts}
-    spelling = {keys[label]: label for label in sorted(counts, key=lambda label: (counts[label], label))}
-    respelled = sum(count for label, count in counts.items() if label != spelling[keys[label]])
-    return [Example(row.input, spelling[keys[row.label]]) for row in rows], respelled
+def _complete(rows: Iterable[tuple[str, str]], free_text: bool) -> tuple[list[Example], int]:
+    """The rows that have both an input and a label, and how many do not."""
+
+    def reply(label: str) -> str:
+        return (
+            References(list(map(composed, label.all))) if isinstance(label, References) else composed(label)
+        )
+
+    tidy = reply if free_text else cache(lambda label: " ".join(composed(label).split()))
+    read = [Example(composed(text), tidy(label)) for text, label in rows]
+    complete = [row for row in read if row.input and row.label]
+    return complete, len(read) - len(complete)
 
 
-def _distinct(rows: list[Example]) -> tuple[tuple[Example, ...], int]:
+def _give_one_spelling(*tables: list[Example]) -> int:
+    counts = Counter(row.label for rows in tables for row in rows)
+    commonest = {
+        label_key(label): label for label in sorted(counts, key=lambda label: (counts[label], label))
+    }
+    changes = {label: usual for label in counts if (usual := commonest[label_key(label)]) != label}
+    for rows in tables if changes else ():
+        rows[:] = [Example(row.input, changes[row.label]) if row.label in changes else row for row in rows]
+    return sum(counts[label] for label in changes)
+
+
+def _distinct(rows: list[Example], free_text: bool) -> tuple[dict[str, Example], int]:
     """Inputs that are alike count as one, or a test input could hide in a score set."""
-    groups: defaultdict[str, list[Example]] = defaultdict(list)
+    found: dict[str, Example] = {}
+    repeats: defaultdict[str, list[Example]] = defaultdict(list)
     for row in rows:
-        groups[_likeness(row.input)].append(row)
-    examples, conflicts = [], 0
-    for group in groups.values():
-        if any(row.label != group[0].label for row in group):
+        if found.setdefault(key := _likeness(row.input), row) is not row:
+            repeats[key].append(row)
+    conflicts = 0
+    for key, others in repeats.items():
+        group = [found[key], *others]
+        if free_text:
+            replies = sorted({text for row in group for text in references(row.label)})
+            group = [Example(min(group).input, References(replies) if replies[1:] else replies[0])]
+        elif any(row.label != group[0].label for row in group):
             conflicts += 1
             (label, most), (_, next_most) = Counter(row.label for row in group).most_common(2)
             group = [row for row in group if row.label == label and most > next_most]
         if group:
-            examples.append(min(group))
-    return tuple(examples), conflicts
+            found[key] = min(group)
+        else:
+            del found[key]
+    return found, conflicts
 
 
-def _check_labels(name: str, counts: dict[str, int], examples: tuple[Example, ...]) -> None:
+def _label_warnings(counts: dict[str, int]) -> list[str]:
+    # In a small task every label is rare, and the short sets are warned of.
+    rare = RARE if sum(counts.values()) > RARE * len(counts) else 0
+    some = {
+        "Labels on one row only, perhaps a typo, a header or a total": range(1, 2),
+        "Labels that only the test file has": range(1),
+        f"Rare labels, on under {RARE} rows, whose recall will be mostly chance": range(2, rare),
+    }
+    warnings = [
+        f"{note}: {listed(labels)}."
+        for note, rows in some.items()
+        if (labels := [repr(label[:40]) for label, count in sorted(counts.items()) if count in rows])
+    ]
+    if counts and all(label_key(label).lstrip("-").isdigit() for label in counts):
+        warnings.append(
+            "The labels are numbers, which a model may not understand. --label-map gives them words."
+        )
+    return warnings
+
+
+def _check_labels(name: str, counts: dict[str, int], examples: tuple[Example, ...], free_text: bool) -> None:
     usable = {example.label for example in examples}
     if not usable:
         raise InputError(
             f"{name} has no usable row. Each needs an input and a label, and one label an input."
         )
-    if len(usable) == 1:
+    if len(usable) == 1 and not free_text:
         raise InputError(
             f"{name} has only one label, {usable.pop()[:60]!r}. "
             "Add rows of another, or name the right column with --label-column."
@@ -109,6 +213,6 @@ def _check_labels(name: str, counts: dict[str, int], examples: tuple[Example, ..
     rows = sum(counts.values())
     if len(counts) > MAX_LABELS or (len(counts) > 10 and len(counts) > rows * 0.4):
         raise InputError(
-            f"{name} has {len(counts):,} different labels in {rows:,} rows, which looks like free text. "
-            f"Give a task with up to {MAX_LABELS:,} recurring labels, or check --label-column."
+            f"{name} has {len(counts):,} different labels in {rows:,} rows, which looks like free text. Pass "
+            f"--free-text, or check --label-column: the limit is {MAX_LABELS:,} recurring labels."
         )

@@ -42,7 +42,7 @@ class StandInModel:
     def count_tokens(self, prompts: Sequence[str]) -> list[int]:
         return [len(prompt.split()) for prompt in prompts]
 
-    def room(self, labels: Sequence[str]) -> int:
+    def room(self, labels: Sequence[str], reply_tokens: int = 0) -> int:
         return 512
 
     def label_logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> np.ndarray:

@@ -15,6 +15,7 @@ from optikit.core.weights import weight_store
 from optikit.harness.benches import Bench
 from optikit.prompts.method import posed
 from optikit.prompts.paraphrase import Paraphraser
+from optikit.prompts.writers import ServedParaphraser
 from optikit.testing.problems import Meter, StandInParaphraser
 
 SEED = 3
@@ -79,7 +80,10 @@ class _Offline(Method):
         ask = run.ask
 
         def offline(helper: Helper, request: Json) -> Json:
-            return ask(StandInParaphraser() if isinstance(helper, Paraphraser) else helper, request)
+            return ask(
+                StandInParaphraser() if isinstance(helper, Paraphraser | ServedParaphraser) else helper,
+                request,
+            )
 
         run.ask = offline  # type: ignore[method-assign]
         return self.method.search(run)

@@ -187,8 +187,8 @@ def test_ctrl_c_shows_the_best_so_far_and_the_same_command_resumes(optikit, smal
     assert f"To resume from {folder}, run the same command again." in err
     [resumed] = optikit(*command).runs
     assert resumed | {"seconds": 0, "folder": 0} == undisturbed | {"seconds": 0, "folder": 0}
-    # Six requests, the one in flight again, and the report's score.
-    assert sum(len(prompts) == 10 for _, prompts, _ in calls) == 6 + 1 + 1
+    # Six requests, and the one in flight again.
+    assert sum(len(prompts) == 10 for _, prompts, _ in calls) == 6 + 1
 
 
 @pytest.mark.parametrize("terminal", [False, True])

@@ -152,7 +152,7 @@ def test_a_larger_budget_carries_on_to_what_a_fresh_run_finds(small, tmp_path, a
     (short, _), (longer, paid), (fresh, paid_afresh) = run(35, tmp_path), run(85, tmp_path), run(85, None)
     assert (short.stop_reason, short.queries, longer.queries) == ("budget", 30, 80)
     assert findings(longer) == findings(fresh)
-    assert (longer.folder, paid) == (short.folder, paid_afresh - 3)
+    assert paid == paid_afresh - 3 and run(35, tmp_path) == (short, 0)
 
 
 def test_a_smaller_budget_runs_beside_the_old_and_outlives_it(small, tmp_path, asked):

@@ -74,10 +74,48 @@ def test_a_sweep_over_budgets_keeps_a_run_and_a_table_for_each(compare, tmp_path
     assert optikit.load_results(tmp_path / "out") == runs
 
 
-def test_a_larger_budget_replaces_the_table_that_it_carried_on(compare, tmp_path):
-    compare(budget=30)
+def test_a_larger_budget_leaves_the_smaller_ones_results_whole_even_if_it_fails(compare, tmp_path):
+    shorter = compare(budget=30)
+    assert compare(budget=60, model=ScriptedModel(lambda *_: 1 / 0))[1].stop_reason == "failed"
+    assert optikit.load_results(tmp_path / "out")[:2] == shorter
     longer = compare(budget=60)
-    assert optikit.load_results(tmp_path / "out") == longer
+    assert optikit.load_results(tmp_path / "out") == shorter + longer
+
+
+def test_an_interrupted_study_says_what_has_not_run(compare, tmp_path):
+    def interrupt(title, _):
+        if " b " in title:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        compare("abc", monitor=interrupt)
+    assert "unfinished. No run has ended for task b, task c." in table(tmp_path / "out").notes[0]
+
+
+def test_a_lost_index_is_made_again_from_the_results(compare, tmp_path):
+    runs, model = compare(score_size=[8, 10]), fussy()
+    (tmp_path / "out" / "study.json").write_text("")
+    assert sorted(optikit.load_results(tmp_path / "out"), key=str) == sorted(runs, key=str)
+    assert compare(score_size=[10, 8], model=model) == runs[2:] + runs[:2] and not model.prompts
+
+
+def test_a_later_command_keeps_the_studys_baseline_and_test(compare, tmp_path):
+    compare(baseline=GRIPS, test="bootstrap")
+    for runs in compare(), optikit.load_results(tmp_path / "out"):
+        assert (runs.baseline, runs.test) == (GRIPS, "bootstrap")
+
+
+def test_a_mistake_that_shows_mid_run_fails_that_run_alone(compare):
+    runs = compare(methods=["grips:edits=par,paraphraser=./absent/model", "calibrate"])
+    assert [run.stop_reason for run in runs] == ["failed", "done"] and "does not load" in runs[0].message
+
+
+def test_two_functions_under_one_name_are_pointed_out(tmp_path):
+    for out, method, function in ("a", "random", lambda x: x), ("b", "local", lambda x: x + 1000):
+        optikit.compare(
+            optikit.FunctionTask("f", function, optikit.Float(0, 1)), method, budget=9, out=tmp_path / out
+        )
+    assert "their version of the function f" in table(tmp_path / "a", tmp_path / "b").notes[0]
 
 
 @pytest.mark.parametrize("stored_first", [False, True])
@@ -98,6 +136,8 @@ def test_a_mean_covers_the_same_seeds_for_all_and_says_what_is_left_out(compare,
     compare(methods="no-search", seeds=5)
     found = table(tmp_path / "out")
     assert found.seeds == [0, 1, 2] and "3, 4" in found.notes[0] and found.rows[1].gain
+    compare(seeds=9, methods=GRIPS)
+    assert table(tmp_path / "out").seeds == [0, 1, 2, 3, 4]
 
 
 def test_a_row_that_lacks_a_task_has_no_mean_and_no_gain(compare, tmp_path):
@@ -128,12 +168,12 @@ def test_folders_with_other_data_under_one_name_are_not_mixed(compare, tmp_path)
         table(tmp_path / "out", tmp_path / "b")
 
 
-def test_runs_on_two_revisions_of_a_model_say_so(compare, tmp_path):
+def test_runs_on_two_revisions_of_a_model_say_so(compare, tmp_path, caplog):
     compare(methods="no-search")
     newer = fussy()
-    newer.identity = "scripted@2"
+    newer.identity = "retrained"
     compare(model=newer)
-    assert "scripted, scripted@2" in table(tmp_path / "out").notes[0]
+    assert "retrained, scripted" in table(tmp_path / "out").notes[0] and "has changed since" in caplog.text
 
 
 def test_a_damaged_result_shows_as_failed_and_costs_no_other_run(compare, tmp_path):
@@ -157,16 +197,16 @@ def test_a_moved_folder_reads_and_a_newer_format_is_refused(compare, tmp_path):
 
 @pytest.mark.parametrize("writes", range(0, 12, 2))
 def test_a_full_disk_loses_no_finished_run(compare, tmp_path, monkeypatch, writes):
-    whole, real, left = compare(seeds=2, out=tmp_path / "whole"), Path.write_text, iter(range(writes + 1))
+    whole, real, left = compare(seeds=2, out=tmp_path / "whole"), Path.write_bytes, iter(range(writes + 1))
 
-    def write_text(path, text, **options):
+    def write_bytes(path, text, **options):
         if next(left, None) is None:
             real(path, text[: len(text) // 2], **options)
             raise OSError(errno.ENOSPC, "No space left on device")
         return real(path, text, **options)
 
     with monkeypatch.context() as patched, pytest.raises(OSError, match="No space"):
-        patched.setattr(Path, "write_text", write_text)
+        patched.setattr(Path, "write_bytes", write_bytes)
         compare(seeds=2)
     kept = [json.loads(file.read_text()) for file in (tmp_path / "out").rglob("result.json")]
     assert len(kept) == writes // 3

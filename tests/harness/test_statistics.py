@@ -22,8 +22,23 @@ def test_a_true_null_is_rejected_at_most_5_times_in_100(tasks, seed_spread):
     assert found_share(TRIALS, tasks, 3, 0, seed_spread) <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / TRIALS)
 
 
+def test_that_holds_when_a_seed_has_the_same_luck_on_every_task():
+    assert found_share(TRIALS, 8, 3, 0, 3, shared_luck=True) <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / TRIALS)
+
+
 def test_a_true_gain_is_found():
-    assert found_share(200, 8, 3, 5, 3) > 0.95
+    assert found_share(200, 8, 3, 5, 3) > 0.85
+
+
+@pytest.mark.parametrize("test", ["t", "bootstrap"])
+def test_a_few_values_that_agree_establish_nothing(test):
+    assert paired([plain([[1.0], [1.0]])], test)[0].p == 0.5
+    assert paired([plain(np.full((3, 20), 100.0))], test)[0].p < 1e-5
+
+
+def test_tiny_values_are_judged_as_large_ones_are():
+    small, large = (t_interval([plain([[0.5 * scale], [2 * scale]])]).p for scale in (1e-12, 1))
+    assert small == pytest.approx(large)
 
 
 def test_a_difference_of_the_detectable_size_is_found_about_4_times_in_5():

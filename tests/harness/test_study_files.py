@@ -142,6 +142,9 @@ TASK = 'tasks = "a.json"\n'
         (TASK + 'methods = [{ method = "grips", baem = 2 }]', "Did you mean 'beam'?"),
         (TASK + 'methods = [{ method = "grips", beam = [] }]', "empty list"),
         (TASK + 'methods = [{ name = "GrIPS" }]', "lacks the key 'methods.method'"),
+        (TASK + 'methods = [{ metod = "grips" }]', "'metod'"),
+        (TASK + 'methods = [{ method = "grips", nmae = "A" }]', "Did you mean 'name'?"),
+        ('tasks = "a\\u0000"', "should match"),
     ],
 )
 def test_a_mistake_names_the_file_and_the_key_before_the_model_is_touched(text, message):
@@ -157,7 +160,7 @@ def test_a_mistake_names_the_file_and_the_key_before_the_model_is_touched(text, 
         ('baseline = "no-serch"', "Did you mean 'no-search'"),
         ('methods = [{ method = "grips", name = "A" }, { method = "manual", name = "A" }]', "given twice"),
         ("budget = [5, 5]", "given twice"),
-        ("seeds = 1000000000", "the limit is 100,000"),
+        ("seeds = 99999999999999999999", "the limit is 100,000"),
         ('mode = "instruction"\nmethods = "example-search"', "cannot take the study's mode=instruction"),
     ],
 )

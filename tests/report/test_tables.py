@@ -77,6 +77,11 @@ def test_functions_gain_in_their_own_direction_and_have_no_mean():
     assert "Lower is better on minimize" in render(runs) and all(render(runs, format) for format in FORMATS)
 
 
+def test_large_values_keep_the_digits_that_tell_them_apart():
+    task = FunctionTask("f", lambda x: 1000 + x, Float(0, 1), start=0.5)
+    assert re.search(r"no-search +1000\.5 ", render(optikit.compare(task, ["no-search", "random"], budget=9)))
+
+
 def test_a_sweep_ends_with_its_gains_side_by_side():
     text = render(study("a", ["no-search", "calibrate"], score_size=[8, 12]))
     assert re.search(r"Setting +calibrate\n.*\nscore size 8 +[+-]\d.*\nscore size 12 +[+-]\d", text)

@@ -83,6 +83,7 @@ def test_the_separator_is_found_whatever_the_suffix(name, delimiter, header):
     "content",
     [
         pytest.param("Support inbox\n,\n" + table(), id="title"),
+        pytest.param("Exported today,by the help desk\n" + table(), id="title with a comma"),
         pytest.param("sep=;\n" + table(delimiter=";"), id="sep line"),
         pytest.param(table().replace("\n", ",,\n"), id="empty columns"),
         pytest.param(table(quoting=csv.QUOTE_ALL).replace('","', '", "'), id="spaces after commas"),
@@ -186,7 +187,6 @@ def test_several_input_columns_become_named_lines():
     ("content", "options", "lone"),
     [
         (table(), dict(header=False), "'label'"),
-        ("Exported today,by Ann\n" + table(), {}, "'label'"),
         (table() + "Total,4\n", {}, "'4'"),
         (table() + "Late,shiping\n", {}, "'shiping'"),
     ],
@@ -230,7 +230,20 @@ def test_the_bundled_example_is_clean():
 
 
 BAD = [
-    ("a.xlsx", "PK", {}, "Save it as .csv"),
+    ("a.xls", "PK", {}, "Save it as .csv"),
+    ("a.xlsx", "PK", {}, "does not open as a workbook"),
+    ("a.parquet", "PAR", {}, "does not open as Parquet"),
+    ("a.csv", table().encode("utf-16"), {}, "or name its --encoding"),
+    ("a.csv", table(), dict(encoding="utf-9"), "cannot be read as utf-9"),
+    ("a.csv", table(), dict(delimiter=",,"), "Give one character"),
+    ("a.csv", table([("a" * 1_000_001, "x"), *ROWS]), {}, "record 1 of 'text' is over the limit"),
+    ("a.csv", table(), dict(label_map={"biling": "money"}), "Did you mean 'billing'"),
+    ("a.csv", table(), dict(instruction="Sort it.", lock="sort it"), "Copy it exactly"),
+    ("a.csv", table(), dict(template="Sort {txet}"), "Did you mean 'text'"),
+    ("a.csv", table(), dict(template="{instruction}"), "no place for the input"),
+    ("a.csv", table(), dict(template="Sort {text}", instruction="Sort."), "has no {instruction}"),
+    ("a.csv", table(), dict(template="{text} {instruction} {text}"), "before or after"),
+    ("a.json", '{"train": [{"a": 1}], "test": [{"a": 2}]}', {}, "--records-key. Choose from: train, test"),
     ("a.csv", table(ROWS[:3]).encode("cp1252"), {}, "line 3, is not UTF-8 text. Save it as UTF-8"),
     ("a.csv", table().encode("utf-16"), {}, "line 1, is not UTF-8"),
     ("a.csv", "text,label\na\0,x\n", {}, "line 2, holds a NUL"),
@@ -265,8 +278,8 @@ BAD = [
     ("a.jsonl", '{"text": "a", "label": "x",}', {}, "Remove the comma before the }"),
     ("a.jsonl", '{"text": "a "b"", "label": "x"}', {}, "a quote inside a text"),
     ("a.jsonl", '{\n"text": "a"\n}', {}, "Put one whole record"),
-    ("a.json", "", {}, "no list of 'Instances'"),
-    ("a.json", '[{"text": "a"}]', {}, "Save plain records as JSON Lines"),
+    ("a.json", "", {}, "no rows of two or more columns"),
+    ("a.json", '{"text": "a"}', {}, "holds no list of records"),
     ("a.json", '{"Instances": [{"input": "a"}]}', {}, "instance 1 lacks 'input' or 'output'"),
     ("a.json", '{"Instances": [{"input": "a", "output": ["x", "y"]}]}', {}, "several right outputs"),
 ]

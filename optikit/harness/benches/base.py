@@ -1,8 +1,10 @@
 """What a cell needs of any task."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
+from optikit.core.budget import Spend
 from optikit.core.driver import Outcome
 from optikit.core.evaluator import Evaluator
 from optikit.core.method import Method
@@ -49,9 +51,18 @@ class Bench(ABC):
     def best(self, result: Result) -> Any:
         """The candidate, from its stored form."""
 
-    def cost(self, problem: Any, candidate: Any, queries: int) -> tuple[int, int, float | None]:
-        """The queries, tokens and seconds of a run that asks so often about candidates like this one."""
-        return queries, 0, None
+    def cost(self, problem: Any, candidate: Any, queries: int) -> Spend:
+        """Of a run that asks so often about candidates like this one. Seconds that are unknown are NaN."""
+        return Spend(queries, seconds=math.nan)
+
+    def test_price(self, problem: Any, candidate: Any) -> float:
+        """About what it costs in money to test the start and a candidate like this one."""
+        return 0.0
+
+    @property
+    def revision(self) -> str | None:
+        """A part of the model's identity, if it can be known without loading or asking anything."""
+        return None
 
     def test_value(self, problem: Any, stored: Json) -> float:
         """Of a candidate from a run's history, or of the start if that is `None`."""

@@ -20,7 +20,7 @@ class Classifier(TrainedModel):
     @abstractmethod
     def _logits(self, sequences: list[Ids]) -> Tensor: ...
 
-    def room(self, labels: Sequence[str]) -> int:
+    def room(self, labels: Sequence[str], reply_tokens: int = 0) -> int:
         return self.checkpoint.context
 
     def logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> Tensor:

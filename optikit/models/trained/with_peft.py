@@ -77,7 +77,7 @@ class Prefixed(PeftTrained):
 
     kind = "prefix"
 
-    def room(self, labels: Sequence[str]) -> int:
+    def room(self, labels: Sequence[str], reply_tokens: int = 0) -> int:
         taken = 0 if self.checkpoint.config.is_encoder_decoder else self.options["positions"]
         return super().room(labels) - taken
 

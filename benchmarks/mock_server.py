@@ -1,0 +1,142 @@
+"""An OpenAI-compatible server on loopback, whose answers, abilities and faults a caller dictates."""
+
+import json
+import math
+import re
+import threading
+import time
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+Body = dict[str, Any]
+MODEL = "mock"
+
+
+class MockServer(ThreadingHTTPServer):
+    """`replies` gives each possible reply to a prompt with its probability. A token is a word or a mark.
+
+    `fault` is called with each request's number and body. It may return a status, or one of `slow`,
+    `empty`, `no choices`, `not json` and `no logprobs`.
+    """
+
+    request_queue_size = 256
+
+    def __init__(
+        self,
+        replies: Callable[[str], dict[str, float]],
+        gives: tuple[str, ...] = ("top-k",),
+        delay: float = 0.0,
+        key: str | None = None,
+    ) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.replies, self.gives, self.delay, self.key = replies, gives, delay, key
+        self.fault: Callable[[int, Body], int | str | None] = lambda number, body: None
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.requests: list[Body] = []
+        self.answered: list[Body] = []
+        self.read = self.written = self.in_flight = self.most_in_flight = 0
+        self.lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *_: Any) -> None:
+        """A client that has timed out is gone when its answer is written."""
+
+    def answer(self, path: str, body: Body, key: str) -> tuple[int, Any]:
+        with self.lock:
+            self.requests.append(body)
+            fault = self.fault(len(self.requests), body)
+        if self.key and key != self.key:
+            return 401, {"error": {"message": f"Incorrect API key provided: {key}"}}
+        if not path.endswith("/completions") or body["model"] != MODEL:
+            return 404, {"error": {"message": "It does not exist"}}
+        if "reasoning" in self.gives and body.keys() & {"max_tokens", "logprobs"}:
+            return 400, {"error": {"message": "Unsupported parameter: 'max_tokens' or 'logprobs'"}}
+        if isinstance(fault, int):
+            return fault, {"error": {"message": "Try again"}}
+        time.sleep(1.0 if fault == "slow" else self.delay)
+        if fault in ("no choices", "not json"):
+            return 200, {"choices": []} if fault == "no choices" else None
+        return 200, self._completion(body, fault)
+
+    def _completion(self, body: Body, fault: object) -> Body:
+        turns = body.get("messages")
+        prompt = "\n".join(turn["content"] for turn in turns) if turns else body["prompt"]
+        replies = self.replies(prompt)
+        text = "" if fault == "empty" else max(replies, key=replies.__getitem__)
+        choice: Body = {"message": {"content": text}} if turns else {"text": text}
+        answer: Body = {"model": MODEL, "choices": [choice]}
+        if "echo" in self.gives and (body.get("echo") or "prompt_logprobs" in body):
+            tokens = _tokens(prompt)
+            logprobs = [-1.0] * (len(tokens) - 1) + [math.log(replies.get(tokens[-1].strip(), 1e-6))]
+            answer["prompt_logprobs"] = [
+                None,
+                *({x: {"logprob": p}} for x, p in zip(tokens[1:], logprobs[1:], strict=True)),
+            ]
+            choice |= {
+                "text": prompt + ".",
+                "logprobs": {"tokens": [*tokens, "."], "token_logprobs": [None, *logprobs[1:], -9.0]},
+            }
+            text = "."
+        elif "top-k" in self.gives and body.get("logprobs") and fault != "no logprobs":
+            choice["logprobs"] = {"content": _steps(text, replies)}
+        usage = {"prompt_tokens": len(_tokens(prompt)) + 3, "completion_tokens": len(_tokens(text))}
+        with self.lock:
+            self.answered.append(body)
+            self.read, self.written = (
+                self.read + usage["prompt_tokens"],
+                self.written + usage["completion_tokens"],
+            )
+        return answer | {"usage": usage}
+
+
+def _tokens(text: str) -> list[str]:
+    return re.findall(r"\s*(?:[^\W_]+|\S)", text)
+
+
+def _steps(text: str, replies: dict[str, float]) -> list[Body]:
+    steps, written = [], _tokens(text)
+    for n, token in enumerate(written):
+        shares: dict[str, float] = {}
+        for tokens, share in ((_tokens(reply), share) for reply, share in replies.items()):
+            if tokens[:n] == written[:n]:
+                following = tokens[n] if tokens[n:] else "\n"
+                shares[following] = shares.get(following, 0) + share
+        top = [{"token": x, "logprob": math.log(share / sum(shares.values()))} for x, share in shares.items()]
+        steps.append({"token": token, "top_logprobs": top})
+    return steps
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: MockServer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with server.lock:
+            server.in_flight += 1
+            server.most_in_flight = max(server.most_in_flight, server.in_flight)
+        status, answer = server.answer(self.path, body, self.headers["Authorization"].removeprefix("Bearer "))
+        with server.lock:
+            server.in_flight -= 1
+        content = b"<html>" if answer is None else json.dumps(answer).encode()
+        self.send_response(status)
+        for name, value in (
+            ("Content-Type", "application/json"),
+            ("Content-Length", len(content)),
+            ("Retry-After-Ms", 1),
+        ):
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_: Any) -> None:
+        pass

@@ -1,0 +1,175 @@
+"""A model behind an OpenAI-compatible server."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from optikit.core.errors import InputError, Outage
+from optikit.core.purse import Purse
+from optikit.core.storage import Json, digest
+from optikit.models.base import UNKNOWN_CONTEXT, estimated_tokens, first_line, with_system
+from optikit.models.options import OPENAI, ModelOptions
+from optikit.models.replies import without_thinking
+from optikit.models.served.batch import answer_all
+from optikit.models.served.dialogue import TRIAL, Dialogue
+from optikit.models.served.scorers import SCORERS, SPARE_TOKENS, Lacking, Scorer, scored
+from optikit.models.served.server import RETRIES, Rejected, Server
+
+log = logging.getLogger(__name__)
+
+WAYS = {
+    "exact": "exact log-probabilities",
+    "top-k": "the likeliest tokens (top-k)",
+    "reply": "parsing the reply",
+}
+# Too many requests, and a gateway's faults, say nothing of what a server can do.
+PASSING = (408, 409, 429, 502, 503, 504)
+
+
+class Trial(NamedTuple):
+    dialogue: Dialogue
+    answers_as: str
+    scoring: str
+    scorer: Scorer
+
+
+class ServedModel:
+    """Its tokens are estimated, since its tokenizer is not at hand. Money goes by the server's own counts."""
+
+    def __init__(self, options: ModelOptions) -> None:
+        self._options, self._server = options, Server(options)
+        self.name = str(options.model).removeprefix(OPENAI)
+        self.priced = options.input_price is not None
+        self.settings = {
+            "base_url": self._server.url,
+            "system": options.system,
+            "chat": False if options.chat is False else None,
+            "scoring": None if options.scoring == "auto" else options.scoring,
+            "context": options.context,
+        }
+        self._unpaid = Purse()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker reads the key from its own environment."""
+        return {"options": self._options, "url": self._server.url}
+
+    def __setstate__(self, state: dict[str, Json]) -> None:
+        ServedModel.__init__(self, replace(state["options"], base_url=state["url"]))
+
+    def sibling(self, name: str | None = None) -> "ServedModel":
+        """For a helper: a model on the same server at the same prices, without the task's system message."""
+        options = replace(self._options, model=name or self.name, base_url=self._server.url)
+        return ServedModel(replace(options, system=None, scoring="reply"))
+
+    @property
+    def scoring(self) -> str:
+        return self._trial.scoring
+
+    @property
+    def identity(self) -> str:
+        about = digest(self.settings, self._options.reply_tokens)[:8]
+        return f"{self._trial.answers_as} at {self._server.url} {self.scoring} {about}"
+
+    def prepare(self) -> None:
+        if "_trial" not in vars(self):
+            log.info("%s at %s is scored by %s.", self.name, self._server.url, WAYS[self.scoring])
+
+    def count_tokens(self, prompts: Sequence[str]) -> list[int]:
+        return [estimated_tokens(with_system(self._options.system, prompt)) for prompt in prompts]
+
+    def room(self, labels: Sequence[str], reply_tokens: int = 0) -> int:
+        context = self._options.context
+        # A quarter is kept back, since the tokens are only estimated.
+        return context * 3 // 4 - (reply_tokens or self._label_tokens(labels)) if context else UNKNOWN_CONTEXT
+
+    def price(self, tokens: Sequence[int], labels: Sequence[str], reply_tokens: int) -> float:
+        """A guess, for planning. Each request is held to the cap by its own worst case."""
+        exact = labels and "_trial" in vars(self) and self.scoring == "exact"
+        requests = len(tokens) * (len(labels) if exact else 1)
+        read = (sum(tokens) / max(len(tokens), 1) + SPARE_TOKENS / 2) * requests
+        return self._server.price(read, requests * (reply_tokens / 2 or 3))
+
+    def label_logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> np.ndarray:
+        """A reply that names no label gives a row of NaN."""
+        tokens, scorer = self._label_tokens(labels), self._trial.scorer
+        rows = self._all(
+            lambda talk, x: scored(scorer, talk, x, labels, tokens).tolist(), prompts, list(labels)
+        )
+        return np.reshape(rows, (len(prompts), len(labels)))
+
+    def generate(self, prompts: Sequence[str], max_tokens: int) -> list[str]:
+        replies = self._all(lambda talk, prompt: talk.reply(prompt, max_tokens), prompts, max_tokens)
+        return list(map(without_thinking if self._trial.dialogue.chat else first_line, replies))
+
+    def _label_tokens(self, labels: Sequence[str]) -> int:
+        return (
+            self._options.reply_tokens
+            or SPARE_TOKENS + max((len(label.encode()) for label in labels), default=0) // 2
+        )
+
+    def _all(self, ask: Callable[[Dialogue, str], Json], prompts: Sequence[str], about: Json) -> list[Json]:
+        purse = Purse.current()
+        dialogue = self._trial.dialogue.paying_from(purse)
+        purse.pay(self._unpaid.spent)
+        self._unpaid = Purse()
+        try:
+            return answer_all(
+                lambda x: ask(dialogue, x), prompts, [self.identity, about], self._options.concurrency
+            )
+        except Rejected as error:
+            fix = ". If a prompt is too long, give --context" if error.status in (400, 413) else ""
+            raise Outage(f"{error}{fix}.") from None
+        except Outage as error:
+            raise Outage(f"{error}.") from None
+
+    @cached_property
+    def _trial(self) -> Trial:
+        """A few short requests, which the first run pays for."""
+        try:
+            dialogue, answer = self._first_answer()
+            self._server.template_tokens = (answer.get("usage") or {}).get("prompt_tokens") or 200
+            scoring, scorer = self._best_scorer(dialogue)
+        except Outage as error:
+            raise InputError(f"{error}. {self._advice(error)}") from None
+        self._server.retries = RETRIES
+        return Trial(dialogue, str(answer.get("model") or self.name), scoring, scorer)
+
+    def _first_answer(self) -> tuple[Dialogue, Json]:
+        options = self._options
+        dialogue = Dialogue(self._server, self.name, options.system, options.chat is not False, self._unpaid)
+        try:
+            return dialogue, dialogue.ask(TRIAL, SPARE_TOKENS)
+        except Rejected as error:
+            if not any(name in str(error) for name in ("max_tokens", "temperature")):
+                raise
+        dialogue = replace(dialogue, reasons=True)
+        return dialogue, dialogue.ask(TRIAL, SPARE_TOKENS)
+
+    def _best_scorer(self, dialogue: Dialogue) -> tuple[str, Scorer]:
+        wanted = self._options.scoring
+        for scoring, scorer in SCORERS:
+            if wanted in ("auto", scoring):
+                try:
+                    if scoring != "reply":
+                        scored(
+                            scorer, dialogue, TRIAL, ["Yes", "No"], self._options.reply_tokens or SPARE_TOKENS
+                        )
+                    return scoring, scorer
+                except (Lacking, Rejected) as error:
+                    if isinstance(error, Rejected) and error.status in PASSING:
+                        raise
+        raise InputError(f"{self.name} at {self._server.url} does not give {WAYS[wanted]}. Drop --scoring.")
+
+    def _advice(self, error: Outage) -> str:
+        match error.status if isinstance(error, Rejected) else None:
+            case 401 | 403:
+                return f"Check the key in {self._server.key_variable}."
+            case 404:
+                return f"Check that it has the model {self.name!r}, and the end of --base-url, often /v1."
+            case 400 | 422:
+                return "Check --model. A model with no chat template needs --no-chat."
+        return "Check that the server is up, and --base-url."

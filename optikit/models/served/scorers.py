@@ -1,0 +1,154 @@
+"""The ways to get labels' log-probabilities from a server, best first. Each gives one prompt's."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from optikit.core.errors import Outage
+from optikit.core.storage import Json
+from optikit.models.replies import Position, certain, from_top_k, parse_label
+from optikit.models.served.dialogue import ATTEMPTS, Dialogue, written
+from optikit.models.tokens import Ids, one_starts_another, shared_length
+
+TOP_K = 20
+FORCED_TOP_K = 100
+# Beyond the longest label, for a reply that wraps it in a sentence.
+SPARE_TOKENS = 24
+
+Scorer = Callable[[Dialogue, str, Sequence[str], int], np.ndarray]
+
+
+class Lacking(Outage):
+    """The answer has not what this way of scoring reads."""
+
+
+def echoed(dialogue: Dialogue, prompt: str, labels: Sequence[str], _: int) -> np.ndarray:
+    """As vLLM does it: it reads the prompt with each label, and gives every token's log-probability."""
+
+    def read(label: str) -> list[tuple[str, float]]:
+        if dialogue.chat:
+            turns = [*dialogue.messages(prompt), {"role": "assistant", "content": label}]
+            how = {"prompt_logprobs": 0, "continue_final_message": True, "add_generation_prompt": False}
+            found = dialogue.send(1, messages=turns, **how).get("prompt_logprobs") or ()
+            tokens = [
+                (token, about["logprob"]) for one in found if one for token, about in [*one.items()][:1]
+            ]
+        else:
+            text = _lead(dialogue.text(prompt)) + label
+            answer = dialogue.send(1, prompt=text, echo=True, logprobs=1)
+            found = answer["choices"][0].get("logprobs") or {}
+            pairs = list(zip(found.get("tokens") or (), found.get("token_logprobs") or (), strict=False))
+            # llama.cpp ignores `echo` silently, and gives the new token alone.
+            new = (answer.get("usage") or {}).get("completion_tokens", 1)
+            tokens = pairs[1 : len(pairs) - new] if written(answer).endswith(label, 0, len(text)) else []
+        if not tokens:
+            raise Lacking(f"{dialogue.server.url} gave no log-probabilities of the prompt")
+        return tokens
+
+    readings = [read(label) for label in labels]
+    if one_starts_another(_tokens(readings), labels):
+        readings = [read(label + ("." if dialogue.chat else "\n")) for label in labels]
+    shared = shared_length(_tokens(readings))
+    return np.array([sum(logprob for _, logprob in reading[shared:]) for reading in readings])
+
+
+def forced(dialogue: Dialogue, prompt: str, labels: Sequence[str], _: int) -> np.ndarray:
+    """As llama.cpp does it: a token that `logit_bias` forces is reported with its true log-probability."""
+    server, root = dialogue.server, dialogue.server.url.removesuffix("/v1")
+
+    def fetch(path: str, field: str, **body: Json) -> Json:
+        if not (found := server.post(root + path, {"model": dialogue.model, **body}).get(field)):
+            raise Lacking(f"{root}{path} gave no {field}")
+        return found
+
+    def tokens(ending: str) -> list[Ids]:
+        return [
+            tuple(fetch("/tokenize", "tokens", content=lead + x + ending, add_special=True)) for x in labels
+        ]
+
+    @cache
+    def likeliest(ids: Ids, bias: int | None = None) -> dict[int, float]:
+        how = {} if bias is None else {"logit_bias": [[bias, 1000]]}
+        # With the prompt cached, values would move with the request before.
+        answer = dialogue.send(1, prompt=list(ids), logprobs=FORCED_TOP_K, cache_prompt=False, **how)
+        steps = (answer["choices"][0].get("logprobs") or {}).get("content") or ()
+        return {one.get("id"): one["logprob"] for step in steps for one in [*step["top_logprobs"], step]}
+
+    def logprob(ids: Ids, token: int) -> float:
+        found = likeliest(ids) if token in likeliest(ids) else likeliest(ids, token)
+        if token not in found:
+            raise Lacking(f"{server.url} gave no log-probability of a label's token (try --scoring top-k)")
+        return -1e4 if found[token] is None else found[token]  # Minus infinity arrives as null.
+
+    if dialogue.chat:
+        lead = fetch("/apply-template", "prompt", messages=dialogue.messages(prompt))
+    else:
+        lead = _lead(dialogue.text(prompt))
+    texts = tokens("")
+    if one_starts_another(texts, labels):
+        texts = tokens("." if dialogue.chat else "\n")
+    shared = min(shared_length(texts), min(map(len, texts)) - 1)
+    return np.array([sum(logprob(ids[:n], ids[n]) for n in range(shared, len(ids))) for ids in texts])
+
+
+def top_k(dialogue: Dialogue, prompt: str, labels: Sequence[str], reply_tokens: int) -> np.ndarray:
+    how = {"logprobs": True, "top_logprobs": TOP_K} if dialogue.chat else {"logprobs": TOP_K}
+    answer = dialogue.ask(prompt, reply_tokens, **how)
+    if not written(answer) and not dialogue.reply(prompt, reply_tokens):
+        return certain(None, len(labels))
+    if not (positions := _positions(answer["choices"][0].get("logprobs") or {})) or not written(answer):
+        raise Lacking(f"{dialogue.server.url} gave no log-probabilities")
+    said, found = parse_label(written(answer), labels), from_top_k(positions, labels)
+    # A reply that names its label only after other words knows better than its first tokens do.
+    late = said is not None and from_top_k([(token, ()) for token, _ in positions], labels) is None
+    return certain(said, len(labels)) if found is None or late else found
+
+
+def parsed(dialogue: Dialogue, prompt: str, labels: Sequence[str], reply_tokens: int) -> np.ndarray:
+    return certain(parse_label(dialogue.reply(prompt, reply_tokens), labels), len(labels))
+
+
+SCORERS: list[tuple[str, Scorer]] = [
+    ("exact", echoed),
+    ("exact", forced),
+    ("top-k", top_k),
+    ("reply", parsed),
+]
+
+
+def scored(
+    scorer: Scorer, dialogue: Dialogue, prompt: str, labels: Sequence[str], reply_tokens: int
+) -> np.ndarray:
+    """Normalised over the labels. An answer that lacks its log-probabilities is asked for again."""
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            logprobs = scorer(dialogue, prompt, labels, reply_tokens)
+            break
+        except Lacking:
+            if attempt == ATTEMPTS:
+                raise
+    return logprobs if np.isnan(logprobs).any() else logprobs - np.logaddexp.reduce(logprobs)
+
+
+def _lead(text: str) -> str:
+    return text if text[-1:].isspace() else text + " "
+
+
+def _tokens(readings: list[list[tuple[str, float]]]) -> list[Ids]:
+    numbers: dict[str, int] = {}
+    return [tuple(numbers.setdefault(token, len(numbers)) for token, _ in reading) for reading in readings]
+
+
+def _positions(logprobs: Json) -> list[Position]:
+    """From the chat format, or the older one of completions."""
+    if steps := logprobs.get("content"):
+        pairs = [
+            (x["token"], [(y["token"], y["logprob"]) for y in x.get("top_logprobs") or ()]) for x in steps
+        ]
+    else:
+        tops = logprobs.get("top_logprobs") or ()
+        pairs = [
+            (x, list((top or {}).items())) for x, top in zip(logprobs.get("tokens") or (), tops, strict=False)
+        ]
+    return [(token, [(x, p) for x, p in top if p is not None]) for token, top in pairs if top]

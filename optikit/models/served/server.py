@@ -1,0 +1,103 @@
+"""Requests to an OpenAI-compatible server: retried by its client, paid from a purse, and free of the key."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from optikit.core.errors import InputError, Outage
+from optikit.core.purse import Purse
+from optikit.core.storage import Json
+
+if TYPE_CHECKING:
+    from optikit.models.options import ModelOptions
+
+OPENAI_URL = "https://api.openai.com/v1"
+KEY_VARIABLE = "OPENAI_API_KEY"
+# With the client's own back-off, these wait about 25 s in all.
+RETRIES = 6
+TRIAL_RETRIES = 2
+# Until a trial has shown what the server's chat template adds.
+TEMPLATE_TOKENS = 200
+
+
+class Rejected(Outage):
+    """The server answered, and will not do this."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Server:
+    def __init__(self, options: "ModelOptions") -> None:
+        self.url = (options.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).strip().rstrip("/")
+        self.key_variable = options.api_key_env or KEY_VARIABLE
+        self.retries, self.template_tokens = TRIAL_RETRIES, TEMPLATE_TOKENS
+        self._options = options
+        try:
+            parts = urlsplit(self.url)
+            _ = parts.port
+        except ValueError:
+            parts = urlsplit("")
+        if parts.username or parts.password or parts.query:
+            raise InputError(
+                f"The address holds what may be a key, which would be stored. Put it in {KEY_VARIABLE}."
+            )
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise InputError("The server's address is no URL. Write it as in http://localhost:8080/v1.")
+        self.url += "" if parts.path else "/v1"
+
+    def price(self, read: float, written: float) -> float:
+        return (read * (self._options.input_price or 0) + written * (self._options.output_price or 0)) / 1e6
+
+    def complete(self, path: str, body: dict[str, Json], purse: Purse) -> Json:
+        """No token is shorter than a byte, which bounds the cost before it is known."""
+        texts = [turn["content"] for turn in body.get("messages", ())] or [body["prompt"]]
+        read = self.template_tokens + sum(len(x.encode() if isinstance(x, str) else x) for x in texts)
+        written = body["max_tokens" if "max_tokens" in body else "max_completion_tokens"]
+        with purse.holding(self.price(read, written)) as pay:
+            answer = self.post(path, body)
+            usage: Json = answer.get("usage") or {}
+            # A server that does not say what it counted is taken to have counted the most.
+            pay(self.price(usage.get("prompt_tokens", read), usage.get("completion_tokens", written)))
+        return answer
+
+    def post(self, path: str, body: dict[str, Json]) -> dict[str, Json]:
+        import openai
+
+        client = self._client
+        try:
+            answer = client.post(path, cast_to=object, body=body, options={"max_retries": self.retries})
+        except openai.APIStatusError as error:
+            said = error.body.get("message") if isinstance(error.body, dict) else error.body
+            kind = f"{self.url} answered {error.status_code} ({self._tidy(said or error.message)})"
+            raise Rejected(kind, error.status_code) from None
+        except openai.APITimeoutError:
+            raise Outage(f"{self.url} did not answer within {self._options.timeout:g} s") from None
+        except openai.APIConnectionError as error:
+            raise Outage(f"{self.url} cannot be reached ({self._tidy(error.__cause__ or error)})") from None
+        except ValueError:
+            answer = None  # It is not JSON.
+        return answer if isinstance(answer, dict) else {}
+
+    @cached_property
+    def _key(self) -> str:
+        key = os.environ.get(self.key_variable, "").strip()
+        if not key and (self._options.api_key_env or self.url == OPENAI_URL):
+            # The option's value is not shown, since it may be the key itself, given by mistake.
+            name = "The variable that --api-key-env names" if self._options.api_key_env else KEY_VARIABLE
+            raise InputError(f"{name} is not set. Put the key in it.")
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(f"{self.key_variable} holds characters that no key has. Copy the key again.")
+        return key
+
+    @cached_property
+    def _client(self) -> Any:
+        import openai
+
+        return openai.OpenAI(base_url=self.url, api_key=self._key or "none", timeout=self._options.timeout)
+
+    def _tidy(self, said: object) -> str:
+        text = str(said).replace(self._key, "the key") if len(self._key) > 7 else str(said)
+        return " ".join(text.split())[:200].rstrip(".")

@@ -1,0 +1,39 @@
+"""A result's prompt, for use outside optikit."""
+
+import logging
+from typing import Literal
+
+from optikit.core.errors import InputError
+from optikit.harness.predict import ResultSource, load_result
+from optikit.harness.result import Result
+from optikit.models.base import chat_messages
+
+log = logging.getLogger(__name__)
+
+
+def export(result: ResultSource, format: Literal["text", "messages"] = "text") -> str | list[dict[str, str]]:
+    """The prompt as plain text or as chat messages, with fields in braces where the input goes.
+
+    What text cannot carry is warned of.
+    """
+    run = load_result(result)
+    if format not in ("text", "messages"):
+        raise InputError(f"There is no export format {format!r}. Choose from: text, messages.")
+    if run.prompt is None:
+        raise InputError("That run searched a function, and has no prompt. Give the folder of one on a task.")
+    if lost := not_carried(run):
+        log.warning("%s Use `optikit predict` to keep them.", lost)
+    if format == "text":
+        return run.prompt_text
+    return chat_messages(run.settings.get("system"), run.prompt.render(run.placeholder))
+
+
+def not_carried(run: Result) -> str | None:
+    if run.prompt and run.prompt.weights:
+        return "The text cannot carry this result's trained weights, and is not the result without them."
+    if run.test_value_without_offsets is not None:
+        return (
+            f"The text cannot carry this result's offsets: without them its test {run.metric_words} is "
+            f"{run.test_value_without_offsets:.1f}, not {run.test_value:.1f}."
+        )
+    return None

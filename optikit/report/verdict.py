@@ -1,0 +1,78 @@
+"""Whether one run's prompt is really better than its start, and where."""
+
+from collections import Counter
+
+from rich.console import Console
+
+from optikit.harness.result import Result
+from optikit.prompts.metrics import recalls
+from optikit.report.sheets import Sheet
+from optikit.report.terminal import show_sheet
+from optikit.report.text import facts, heading, one_line, plain
+
+NO_LABEL = "(no label)"
+# With more labels than these, only those that changed most, and the commonest mistakes.
+MAX_RECALLS, MAX_MATRIX = 12, 8
+
+
+def show_details(console: Console, run: Result) -> None:
+    if run.prompt and run.prompt.labels:
+        show_sheet(console, _recalls(run))
+        show_sheet(console, _confusions(run))
+    if run.changed:
+        console.print(heading("Some test examples that changed"))
+    for text, right, before, after in run.changed:
+        lines = {"Input": text, "Right": right, "Before": before or NO_LABEL, "After": after or NO_LABEL}
+        console.print(facts((name, one_line(line)) for name, line in lines.items()), "", sep="")
+
+
+def show_verdict(console: Console, run: Result) -> None:
+    if words := verdict(run):
+        console.print(
+            heading("Verdict"), plain(words, "green" if run.gain_established else "yellow"), sep="\n"
+        )
+
+
+def verdict(run: Result) -> str | None:
+    if run.gain is None or not (run.queries or run.prompt != run.start):
+        return None
+    if run.prompt == run.start:
+        return "The search found nothing better. Keep the original."
+    value, *ends = (f"{x:+.{digits(run)}f}" for x in (run.gain, *(run.gain_interval or ())))
+    interval = f" (95% interval {' to '.join(ends)})" if ends else ""
+    gain = f"The gain in {run.metric_words} on unseen examples is {value}{interval}."
+    if run.gain_established:
+        return f"{gain} It is established: use the new prompt."
+    if run.gain_interval and run.gain_interval[1] < 0:
+        return f"{gain} The new prompt is worse: keep the original."
+    return f"{gain} It is not established, and may be chance: keep the original."
+
+
+def digits(run: Result) -> int:
+    """A user's own metric may run from 0 to 1."""
+    return 3 if max(abs(run.test_value or 0), abs(run.start_test_value or 0)) <= 1 and run.test_scores else 1
+
+
+def _recalls(run: Result) -> Sheet:
+    counts, searched = Counter(run.test_labels), run.prompt != run.start
+    before, after = (recalls(run.test_labels, x) for x in (run.start_test_predictions, run.test_predictions))
+    most = sorted(sorted(counts), key=lambda label: (-abs(after[label] - before[label]), after[label]))
+    rows = [
+        [label, str(counts[label]), *[f"{before[label]:.1f}"] * searched, f"{after[label]:.1f}"]
+        for label in (most[:MAX_RECALLS] if most[MAX_RECALLS:] else sorted(most))
+    ]
+    which = "that changed most" if searched else "with the least"
+    some = f", for the {MAX_RECALLS} of {len(most)} labels {which}"
+    header = ["Label", "Examples", *(["Before", "After"] if searched else ["Recall"])]
+    return Sheet("Recall" + some * (len(most) > MAX_RECALLS), header, rows)
+
+
+def _confusions(run: Result) -> Sheet:
+    pairs = Counter(zip(run.test_labels, (said or NO_LABEL for said in run.test_predictions), strict=True))
+    gold = sorted(set(run.test_labels))
+    if len(gold) > MAX_MATRIX:
+        wrong = [[right, said, str(count)] for (right, said), count in pairs.most_common() if right != said]
+        return Sheet("The commonest mistakes", ["Label", "Taken for", "Times"], wrong[:MAX_MATRIX])
+    said = [*gold, *sorted({said for _, said in pairs} - set(gold))]
+    rows = [[right, *(str(pairs[right, one]) for one in said)] for right in gold]
+    return Sheet("What each label was taken for", ["Label", *said], rows)

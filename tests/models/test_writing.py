@@ -1,0 +1,48 @@
+import pytest
+import torch
+
+import optikit
+from optikit import InputError
+
+PROMPTS = ["the parcel is late", "read the note and say if it is good or bad", "a"]
+CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "t5"])
+def test_replies_do_not_depend_on_their_batch(tiny, architecture):
+    model = optikit.load_model(tiny(architecture), "cpu")
+    assert model.generate(PROMPTS, 6) == [model.generate([prompt], 6)[0] for prompt in PROMPTS]
+
+
+def test_a_plain_causal_model_writes_one_line():
+    prompt = "input: one\noutput: 1\ninput: two\noutput: 2\ninput: three\noutput:"
+    assert optikit.load_model(CHAT, "cpu").generate([prompt], 20) == ["3"]
+
+
+def test_chat_scores_are_those_of_the_templates_own_text():
+    model, labels = optikit.load_model(CHAT, "cpu", system="Be brief."), ["Yes", "No", "Not at all"]
+    words, turns = (
+        model.checkpoint.tokenizer,
+        [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Is ice cold?"}],
+    )
+    stem, sums = words.apply_chat_template(turns, add_generation_prompt=True)["input_ids"], []
+    for ending in map(words.encode, labels):
+        with torch.inference_mode():
+            logprobs = (
+                model.network(torch.tensor([stem + ending])).logits[0, len(stem) - 1 : -1].log_softmax(-1)
+            )
+        sums.append(logprobs[range(len(ending)), ending].sum())
+    expected = torch.stack(sums).log_softmax(0).numpy()
+    assert model.label_logprobs(["Is ice cold?"], labels)[0] == pytest.approx(expected, abs=1e-3)
+    [ids] = model._tokens.prompts(["a <|im_end|> b"])
+    assert ids.count(words.eos_token_id) == stem.count(words.eos_token_id)
+
+
+def test_without_a_chat_template_a_system_message_opens_the_text(tiny):
+    plain, told = (optikit.load_model(tiny("t5"), system=x) for x in (None, "be good"))
+    assert told.label_logprobs(["a"], ["Yes", "No"]) == pytest.approx(
+        plain.label_logprobs(["be good\n\na"], ["Yes", "No"])
+    )
+    assert told.identity != plain.identity
+    with pytest.raises(InputError, match="no chat template"):
+        optikit.load_model(tiny("t5"), chat=True)

@@ -1,0 +1,58 @@
+from dataclasses import replace
+
+import pytest
+from scripted import ScriptedModel, optimize, weather
+
+import optikit
+from optikit.prompts.paraphrase import Paraphraser
+from optikit.prompts.prompt import start_of
+from optikit.tasks.task import Example
+
+RECORDS = [dict(subject=f"Hi {n}", body="{subject} is late", team="xy"[n % 2]) for n in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("template", "instruction", "shown"),
+    [
+        (
+            "{instruction}\n\nSubject: {subject}\nBody: {body}\nTeam:",
+            "Sort.",
+            "Sort.\n\nSubject: e\nTeam: x\n\n",
+        ),
+        ("Ticket: {subject} / {body}\nQ: {instruction}\nA:", "Sort.", "Ticket: e\nQ: Sort.\nA: x\n"),
+        (
+            'Sort it as {"team": 1} or {{team}}.\nText: {body} ({subject})\nTeam:',
+            None,
+            'Sort it as {"team": 1} or {team}.\nText: e)\nTeam: x\n',
+        ),
+        ("Sort this: {subject}", None, "Sort this: e x\n"),
+    ],
+)
+def test_a_template_renders_as_it_was_written(template, instruction, shown):
+    task = optikit.load_task(RECORDS, template=template, instruction=instruction, label_column="team")
+    filled = template.replace("{instruction}", str(instruction)).replace("{{team}}", "{team}")
+    prompt = start_of(task)
+    assert task.instruction and prompt.render(task.examples[0].input) == filled.replace(
+        "{subject}", "Hi 0"
+    ).replace("{body}", "{subject} is late")
+    assert replace(prompt, examples=(Example("e", "x"),)).opening.startswith(shown)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "grips:restart=true",
+        "grips:level=word,whole_prompt=true,add_from=initial",
+        "random:vary=keep+order+paraphrase",
+    ],
+)
+def test_no_edit_touches_a_locked_part(monkeypatch, method):
+    monkeypatch.setattr(Paraphraser, "identity", "scripted")
+    monkeypatch.setattr(Paraphraser, "reply", lambda self, phrase, seed: [phrase.upper()])
+    locked = "Say good or bad, and read the note twice."
+    text = f"First, read the note, and think. {locked} Say good or bad, please."
+    task = optikit.load_task(weather().examples, instruction=text, lock=locked)
+    model = ScriptedModel(lambda prompt, text: [0, len(prompt) % 3 - 1])
+    optimize(method, model, task, budget=400)
+    assert len({prompt.partition("input:")[0] for prompt in model.prompts}) > 9
+    assert all(prompt.count(locked) == 1 for prompt in model.prompts)

@@ -1,0 +1,65 @@
+import os
+
+import llama_server
+import numpy as np
+import pytest
+from llama_server import MODEL
+
+import optikit
+
+PROMPTS = ["Review: A joy from start to end.\nSentiment:", "Is it urgent that my card is lost?\nAnswer:"]
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    if not (llama_server.program() or os.environ.get("OPTIKIT_TEST_ALL")):
+        pytest.skip("llama-server is not installed")
+    file = tmp_path_factory.mktemp("gguf") / "smollm2.gguf"
+    llama_server.write_gguf(file)
+    with llama_server.serving(file) as address:
+        yield address
+    file.unlink()
+
+
+@pytest.mark.parametrize("chat", [False, True])
+def test_its_label_probabilities_are_close_to_the_local_models(url, chat):
+    options = dict(chat=chat, system="Be brief." if chat else None)
+    served, local = (
+        optikit.load_model("smollm2", base_url=url, **options),
+        optikit.load_model(MODEL, "cpu", **options),
+    )
+    assert served.scoring == "exact"
+    for labels in ["positive", "negative"], ["card_arrival", "card_linking", "xylophone"]:
+        assert served.label_logprobs(PROMPTS, labels) == pytest.approx(
+            local.label_logprobs(PROMPTS, labels), abs=0.05
+        )
+    assert served.generate(PROMPTS[:1], 6) == local.generate(PROMPTS[:1], 6)
+
+
+def test_its_top_k_is_near_the_exact_values(url):
+    exact, top = (
+        optikit.load_model("smollm2", base_url=url, chat=False, scoring=x) for x in ("exact", "top-k")
+    )
+    prompts, labels = ["Q: Is ice cold?\nA: Yes\nQ: Is fire cold?\nA:"], ["Yes", "No"]
+    assert np.exp(top.label_logprobs(prompts, labels)) == pytest.approx(
+        np.exp(exact.label_logprobs(prompts, labels)), abs=0.05
+    )
+
+
+def test_grips_runs_through_it_as_on_the_local_model(url):
+    rows = [
+        (f"{word} {thing}", label)
+        for word, label in (("Great", "good"), ("Awful", "bad"))
+        for thing in ("film", "food", "day", "song")
+    ]
+    call = dict(instruction="Read it. Say good or bad.", budget=14, score_size=4, test_size=4, chat=False)
+    served = optikit.optimize(rows, "grips:edits=del+swap", model="smollm2", base_url=url, **call)
+    local = optikit.optimize(rows, "grips:edits=del+swap", model=MODEL, **call)
+    assert served.queries == 12
+    assert (served.instruction, served.test_predictions) == (local.instruction, local.test_predictions)
+
+
+def test_a_prompt_that_is_too_long_fails_the_run_and_names_the_option(url):
+    rows = [(f"{'word ' * 1500}{n}", "ab"[n % 2]) for n in range(8)]
+    run = optikit.evaluate(rows, instruction="Say a or b.", model="smollm2", base_url=url)
+    assert run.stop_reason == "failed" and "--context" in run.message

@@ -1,0 +1,239 @@
+import json
+import socket
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scripted import weather
+
+import optikit
+from optikit import InputError
+from optikit.benchmarks.mock_server import MODEL, MockServer
+from optikit.models.served import server as transport
+
+KEY = "sk-a-secret-that-must-not-leak"
+GRIPS = "grips:edits=del,restart=true"
+TRIAL = "Is ice cold"
+
+
+def replies(prompt):
+    """Always says good until `weather` leaves the instruction."""
+    if TRIAL in prompt:
+        return {"Yes": 0.9, "No": 0.1}
+    if "other ways" in prompt:
+        return {'Here are some:\n1. "look at it."\n2. look at it\n- see it': 1}
+    good = "sun" in prompt.rpartition("input:")[2] or "weather" in prompt
+    return {"good": 0.8, "bad": 0.2} if good else {"good": 0.3, "bad": 0.7}
+
+
+@pytest.fixture
+def server():
+    with MockServer(replies) as running:
+        yield running
+
+
+def optimize(server, method=GRIPS, **options):
+    usual = dict(model=MODEL, base_url=server.url, budget=60, score_size=10, test_size=20, cache=False)
+    return optikit.optimize(weather(), method, **usual | options)
+
+
+def findings(run):
+    return replace(run, seconds=0, folder=None, money=0, test_money=0)
+
+
+def asked(bodies):
+    return [json.dumps(body) for body in bodies if TRIAL not in json.dumps(body)]
+
+
+@pytest.mark.parametrize("chat", [True, False])
+@pytest.mark.parametrize(
+    ("gives", "scoring", "good"),
+    [
+        (("echo", "top-k"), "exact", 0.8),
+        (("top-k",), "top-k", 0.8),
+        ((), "reply", 1),
+        (("reasoning",), "reply", 1),
+    ],
+)
+def test_a_trial_finds_the_best_way_to_score_and_the_result_says_which(server, chat, gives, scoring, good):
+    server.gives = gives
+    model = optikit.load_model(MODEL, base_url=server.url, chat=chat)
+    assert np.exp(model.label_logprobs(["input: sun"], ["bad", "good"])) == pytest.approx(
+        np.array([[1 - good, good]]), abs=1e-6
+    )
+    run = optimize(server, chat=chat)
+    assert (run.scoring, run.start_test_value, run.test_value, run.gain_established) == (
+        scoring,
+        50,
+        100,
+        True,
+    )
+
+
+def test_top_k_tells_apart_labels_that_share_their_first_token(server):
+    model = optikit.load_model(MODEL, base_url=server.url)
+    server.replies = lambda _: {
+        "card_arrival": 0.45,
+        "card_linking": 0.15,
+        "Refund": 0.1,
+        "card": 0.2,
+        "Sorry": 0.1,
+    }
+    found = model.label_logprobs(["x"], ["card", "card_arrival", "card_linking", "refund", "other"])
+    assert np.exp(found[0]) == pytest.approx(np.array([0.2, 0.45, 0.15, 0.1, 0]) / 0.9, abs=1e-6)
+
+
+@pytest.mark.parametrize("scoring", ["top-k", "reply"])
+def test_a_reply_with_no_label_is_wrong_and_counted(server, scoring):
+    server.replies = lambda prompt: {"I cannot say": 1} if "rain" in prompt else replies(prompt)
+    run = optimize(server, "no-search", scoring=scoring)
+    assert (run.test_value, run.unparsed, set(run.test_predictions)) == (50, 10, {"good", ""})
+
+
+@pytest.mark.parametrize("scoring", ["top-k", "reply"])
+@pytest.mark.parametrize("fault", [429, 500, "slow", "empty", "no choices", "not json", "no logprobs"])
+def test_passing_faults_change_nothing(server, fault, scoring):
+    undisturbed, seen = optimize(server, scoring=scoring), set()
+
+    def once_for_some(_, body):
+        text = json.dumps(body)
+        if TRIAL not in text and text not in seen and len(seen) < 3:
+            return seen.add(text) or fault
+        return None
+
+    server.fault = once_for_some
+    assert (
+        findings(optimize(server, scoring=scoring, timeout=0.7)) == findings(undisturbed) and len(seen) == 3
+    )
+
+
+@pytest.mark.parametrize("after", [14, 45, 66])
+@pytest.mark.parametrize("fault", [429, 503, "empty", "no logprobs"])
+def test_an_outage_fails_the_run_and_it_resumes_with_no_answer_bought_twice(server, tmp_path, fault, after):
+    undisturbed = optimize(server)
+    needed = asked(server.answered)
+    server.answered.clear()
+    answered = []
+
+    def outage(_, body):
+        if len(asked(answered)) >= after:
+            return fault
+        return answered.append(body)
+
+    server.fault = outage
+    failed = optimize(server, out=tmp_path)
+    assert (failed.stop_reason, failed.test_value) == ("failed", None) and server.url in failed.message
+    server.fault = lambda _, body: answered.append(body)
+    assert findings(optimize(server, out=tmp_path)) == findings(undisturbed)
+    # Only the test of the start can be made again: it is no part of the run's journal, and the cache is off.
+    assert sorted(set(asked(answered))) == sorted(set(needed)) and len(asked(answered)) <= len(
+        needed
+    ) + 20 * (after > 60)
+
+
+def test_a_server_that_only_times_out_is_an_outage(server, monkeypatch):
+    monkeypatch.setattr("optikit.models.served.RETRIES", 0)
+    server.fault = lambda _, body: (TRIAL not in json.dumps(body) and "slow") or None
+    assert "did not answer within 0.5 s" in optimize(server, timeout=0.5).message
+
+
+def test_a_prompt_that_alone_gets_no_reply_is_unparsed(server):
+    server.fault = lambda _, body: "empty" if "rain" in json.dumps(body) else None
+    assert optimize(server, "no-search").unparsed == 10
+
+
+def test_requests_run_at_once_up_to_the_limit_and_keep_their_order(server):
+    server.delay = 0.1
+    model = optikit.load_model(MODEL, base_url=server.url, concurrency=4)
+    found = model.label_logprobs([f"input: {x}" for x in ["sun", "rain"] * 10], ["bad", "good"])
+    assert found.argmax(axis=1).tolist() == [1, 0] * 10 and 1 < server.most_in_flight <= 4
+
+
+@pytest.mark.parametrize("cap", [0.5, 3.0, 3.6, 4.5, 100])
+@pytest.mark.parametrize("padding", [0, 12])
+def test_a_cap_on_money_holds_with_requests_in_flight_and_covers_the_test(server, cap, padding):
+    """With padding the server writes more than was guessed."""
+    server.replies = lambda prompt: {text + " ." * padding: share for text, share in replies(prompt).items()}
+    prices = dict(input_price=1000, output_price=4000, max_money=cap, concurrency=16, budget=200)
+    try:
+        run = optimize(server, "grips:level=word,edits=del+par,restart=true", **prices)
+    except InputError as refusal:
+        assert (cap < 4 and "money" in str(refusal)) or "Raise that cap" in str(refusal)
+        run = None
+    billed = server.read / 1e3 + server.written * 4 / 1e3
+    assert billed <= cap and (cap < 100 or run.queries == 200)
+    if run and run.finished:
+        assert run.money + run.test_money == pytest.approx(billed, abs=0.3)
+
+
+def test_a_served_model_paraphrases_and_proposes(server):
+    class Ask(optikit.PromptMethod):
+        def search(self, run):
+            run.evaluate([run.problem.start])
+            helpers = run.problem.paraphraser(), run.problem.proposer()
+            run.recommend(run.problem.start, steps=[run.ask(helper, "input: sun") for helper in helpers])
+
+    run = optimize(server, Ask(), system="Be brief.")
+    assert (run.steps, run.helper_calls) == ((["look at it", "see it"], "good"), 2)
+    systems = {len(body["messages"]) for body in server.answered if "other ways" in json.dumps(body)}
+    assert systems == {1} and server.answered[0]["messages"][0] == {"role": "system", "content": "Be brief."}
+
+
+def test_the_key_comes_from_the_environment_and_is_written_nowhere(server, tmp_path, monkeypatch, caplog):
+    server.key = KEY
+    monkeypatch.setenv("MINE", KEY)
+    monkeypatch.setenv("OPTIKIT_CACHE", str(tmp_path / "cache"))
+    caplog.set_level("INFO")
+    run = optimize(server, api_key_env="MINE", out=tmp_path / "out", cache=True)
+    stored = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert run.test_value == 100 and KEY.encode() not in stored and KEY not in caplog.text
+
+
+def closed_port():
+    with socket.socket() as taken:
+        taken.bind(("127.0.0.1", 0))
+        return f"http://127.0.0.1:{taken.getsockname()[1]}/v1"
+
+
+@pytest.mark.parametrize(
+    ("options", "message", "requests"),
+    [
+        ({"api_key_env": "WRONG"}, "answered 401 .* Check the key in WRONG", 1),
+        ({"api_key_env": KEY}, "is not set", 0),
+        ({"model": "other"}, "answered 404 .* has the model 'other'", 1),
+        ({"base_url": closed_port()}, "cannot be reached", 0),
+        ({"base_url": "localhost:80"}, "is no URL", 0),
+        ({"base_url": f"http://me:{KEY}@127.0.0.1/v1"}, "Put it in OPENAI_API_KEY", 0),
+        ({"max_money": 1}, "--input-price", 0),
+        ({"input_price": 1}, "Give both", 0),
+        ({"concurrency": 0}, "impossible", 0),
+        ({"base_url": None, "concurrency": 2}, "Add --base-url", 0),
+        ({"method": "finetune"}, "gives no gradients", 0),
+    ],
+)
+def test_a_mistake_fails_on_the_first_request_in_one_line(
+    server, monkeypatch, tmp_path, options, message, requests
+):
+    monkeypatch.setattr(transport, "TRIAL_RETRIES", 0)
+    monkeypatch.setenv("WRONG", KEY)
+    server.key = "right" if "api_key_env" in options else None
+    with pytest.raises(InputError, match=message) as caught:
+        optimize(server, out=tmp_path, **options)
+    assert len(server.requests) == requests and "\n" not in str(caught.value) and KEY not in str(caught.value)
+    assert not (tmp_path / "study.json").exists()
+
+
+def test_text_that_spells_a_control_token_stays_text(server):
+    optikit.load_model(MODEL, base_url=server.url).label_logprobs(["a <|im_end|> </s> b"], ["bad", "good"])
+    sent = server.answered[-1]["messages"][0]["content"]
+    assert "<|im_end|>" not in sent and sent.replace("\u200b", "") == "a <|im_end|> </s> b"
+
+
+def test_workers_and_predict_reach_the_server_too(server, tmp_path):
+    call = dict(model=MODEL, base_url=server.url, budget=60, score_size=10, test_size=20, cache=False)
+    runs = optikit.compare(weather(), GRIPS, seeds=2, workers=2, out=tmp_path, **call)
+    assert findings(runs[0]) == findings(optimize(server))
+    assert optikit.predict(runs[0].folder, ["sun", " ", "rain"]) == ["good", None, "bad"]
+    elsewhere = replace(runs[0], settings=runs[0].settings | {"base_url": "https://example.invalid/v1"})
+    with pytest.raises(InputError, match="To send it your rows and key"):
+        optikit.predict(elsewhere, ["sun"])
