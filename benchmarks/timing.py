@@ -1,6 +1,7 @@
 """What a whole command costs."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -13,4 +14,8 @@ def timed_command(*arguments: str) -> tuple[float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"optikit {arguments[0]} failed.")
-    return time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return time.perf_counter() - began, megabytes(usage)
+
+
+def megabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6

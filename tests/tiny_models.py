@@ -2,6 +2,7 @@
 
 import torch
 import transformers
+from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 TEXT = """Definition: Read the message and say if it is urgent or not urgent. input: output: Yes No
@@ -9,6 +10,7 @@ Completion A Completion B card_arrival card_linking the parcel is late, the parc
 
 SIZES = dict(hidden_size=32, num_hidden_layers=2, num_attention_heads=4, max_position_embeddings=256)
 LLAMA = dict(SIZES, intermediate_size=48, num_key_value_heads=2, initializer_range=0.3)
+T5 = dict(d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=4, decoder_start_token_id=0, n_positions=256)
 BART = dict(
     d_model=32,
     encoder_layers=2,
@@ -32,16 +34,32 @@ ARCHITECTURES = {
     "bloom": dict(hidden_size=32, n_layer=2, n_head=4, initializer_range=0.3),
     "llama": LLAMA,
     "mistral": dict(LLAMA, sliding_window=5),
+    "mistral-full": dict(LLAMA, sliding_window=None),
+    "qwen2": LLAMA,
+    "qwen2-window": dict(LLAMA, use_sliding_window=True, sliding_window=5, max_window_layers=1),
+    "qwen3": dict(LLAMA, head_dim=16),
     "gemma2": dict(LLAMA, head_dim=8, sliding_window=5, final_logit_softcapping=2.0),
     "mamba": dict(hidden_size=32, num_hidden_layers=2, state_size=4, initializer_range=0.3),
-    "t5": dict(
-        d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=4, decoder_start_token_id=0, n_positions=256
+    "t5": T5,
+    "t5-gated": dict(
+        T5, feed_forward_proj="gated-gelu", tie_word_embeddings=False, num_decoder_layers=3, d_kv=4
     ),
     "bart": BART,
     "pegasus": BART,
 }
-SEQ2SEQ = {"t5", "bart", "pegasus"}
+SEQ2SEQ = {"t5", "t5-gated", "bart", "pegasus"}
 WITH_BOS = {"opt", "llama", "mistral", "gemma2"}
+
+# Few letters, so that prompts and labels often start alike and tokens span their joins.
+WORDS = st.text("the parclisYN :\n", min_size=1, max_size=12)
+PROMPT_SETS = st.builds(
+    lambda head, inputs: ["So" + head + text for text in inputs],
+    WORDS,
+    st.lists(WORDS, min_size=1, max_size=5),
+)
+LABEL_SETS = st.lists(st.text("theparcl", min_size=1, max_size=6), min_size=2, max_size=4).map(
+    lambda stems: [stem + str(n) for n, stem in enumerate(stems)]
+)
 
 
 def tokenizer(wrapping="$A"):
@@ -69,7 +87,7 @@ def save(architecture, folder, seed=0, options=None):
     seq2seq = architecture in SEQ2SEQ
     words = tokenizer("$A </s>" if seq2seq else "<s> $A" if architecture in WITH_BOS else "$A")
     config = transformers.AutoConfig.for_model(
-        architecture,
+        architecture.partition("-")[0],
         vocab_size=len(words),
         pad_token_id=0,
         eos_token_id=1,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from transformers import get_linear_schedule_with_warmup
 
-from optikit.models.batching import batch_tokens, batches
+from optikit.models.batching import batches
 from optikit.models.trained.base import TrainedModel
 from optikit.prompts.metrics import balanced_accuracy
 
@@ -42,19 +42,23 @@ class Trainer:
 
     def step(self, rows: list[int]) -> float:
         """Returns the loss. Long rows go through a few at a time, so that memory stays bounded."""
-        total = 0.0
-        tokens = batch_tokens(self._model.network.device.type)
-        for part in batches([self._lengths[row] for row in rows], tokens):
-            some = [rows[i] for i in part]
-            losses = self._model.losses([self._texts[row] for row in some], self._gold[some])
-            loss = (losses * self._shares[some]).sum() / len(rows)
-            loss.backward()
-            total += loss.item()
+        total = self._model.batch_size.fit(lambda: self._backward(rows))
         if not math.isfinite(total + torch.nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM).item()):
             raise Diverged
         self._optimizer.step()
         self._optimizer.zero_grad()
         self._schedule.step()
+        return total
+
+    def _backward(self, rows: list[int]) -> float:
+        total = 0.0
+        self._optimizer.zero_grad()  # A try that ran out of memory leaves some behind.
+        for part in batches([self._lengths[row] for row in rows], self._model.batch_size.tokens):
+            some = [rows[i] for i in part]
+            losses = self._model.losses([self._texts[row] for row in some], self._gold[some])
+            loss = (losses * self._shares[some]).sum() / len(rows)
+            loss.backward()
+            total += loss.item()
         return total
 
     @torch.no_grad()

@@ -1,17 +1,43 @@
 """Batches sorted by length and sized by tokens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import torch
+
+T = TypeVar("T")
 
 # Small batches waste less on padding and stay in a CPU's cache. An accelerator needs large ones.
 CPU_TOKENS = 1024
-ACCELERATOR_TOKENS = 8192
+FEWEST_TOKENS, MOST_TOKENS = 64, 16384
+
+# What a token takes beside its keys and values, in states of the model's width.
+WORKING_STATES = 32
 
 # A cached token takes memory but little arithmetic.
 CACHED_TOKENS_PER_TOKEN = 4
 
 
-def batch_tokens(device_type: str) -> int:
-    return CPU_TOKENS if device_type == "cpu" else ACCELERATOR_TOKENS
+class BatchSize:
+    """The tokens of one forward pass."""
+
+    def __init__(self, network: Any) -> None:
+        self.tokens = CPU_TOKENS if network.device.type == "cpu" else MOST_TOKENS
+        if network.device.type == "cuda":
+            free, _ = torch.cuda.mem_get_info(network.device)
+            layers = network.config.get_text_config().num_hidden_layers
+            a_token = (2 * layers + WORKING_STATES) * network.get_input_embeddings().weight[0].nbytes
+            while self.tokens > FEWEST_TOKENS and self.tokens * a_token > free / 2:
+                self.tokens //= 2
+
+    def fit(self, work: Callable[[], T]) -> T:
+        """Do work that reads `tokens`, halving them for good each time that the device runs out of memory."""
+        while self.tokens > FEWEST_TOKENS:
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                self.tokens //= 2
+        return work()
 
 
 def padded(sequences: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:

@@ -58,7 +58,7 @@ class Checkpoint:
 
     @property
     def dtype(self) -> str:
-        """On a CPU half precision is slower as well as less exact. Elsewhere `auto` is the stored one."""
+        """On a CPU the default is exact. Elsewhere `auto` is the stored one."""
         return "float32" if self._dtype == "auto" and self.device.type == "cpu" else self._dtype
 
     @cached_property

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 from transformers import DynamicCache, GenerationConfig
 
-from optikit.models.batching import batch_tokens, batches
-from optikit.models.causal import shares_prefix
+from optikit.models.batching import BatchSize, batches
 from optikit.models.checkpoint import Checkpoint
-from optikit.models.tokens import Ids
+from optikit.models.scoring.causal import shares_prefix
+from optikit.models.scoring.general import repeated
+from optikit.models.scoring.packed import PackedScorer
+from optikit.models.tokens import Ids, shared_start
 
 # A step of writing reads one token a row, so it needs more rows than scoring does to keep the cores busy.
 WRITING_BATCHES = 4
@@ -18,7 +20,7 @@ WRITING_BATCHES = 4
 
 @torch.inference_mode()
 def greedy(
-    network: Any, tokenizer: Any, prompts: Sequence[Ids], max_tokens: int, one_line: bool
+    network: Any, tokenizer: Any, prompts: Sequence[Ids], max_tokens: int, one_line: bool, size: BatchSize
 ) -> list[str]:
     causal, usual = not network.config.is_encoder_decoder, network.generation_config
     ends = usual.eos_token_id if isinstance(usual.eos_token_id, list) else [usual.eos_token_id]
@@ -33,16 +35,24 @@ def greedy(
         pad_token_id=pad,
     )
     replies = [""] * len(prompts)
-    for rows in batches([len(ids) for ids in prompts], WRITING_BATCHES * batch_tokens(network.device.type)):
+    # Padding goes between the shared prefix and the rest, which needs a model that is told its positions.
+    shared = shared_start(prompts) if PackedScorer.fits(network) else 0
+    prefix = DynamicCache()
+    if shared:
+        network.base_model(
+            torch.tensor([prompts[0][:shared]], device=network.device), cache=prefix, use_cache=True
+        )
+    for rows in batches([len(ids) for ids in prompts], WRITING_BATCHES * size.tokens):
         width = len(prompts[rows[0]])
 
         def padded(ids: Ids, filler: int, width: int = width) -> Ids:
             gap = (filler,) * (width - len(ids))
-            return gap + ids if causal else ids + gap
+            return ids[:shared] + gap + ids[shared:] if causal else ids + gap
 
         ids = torch.tensor([padded(prompts[row], pad) for row in rows], device=network.device)
         mask = torch.tensor([padded((1,) * len(prompts[row]), 0) for row in rows], device=network.device)
-        written = network.generate(ids, settings, attention_mask=mask)[:, width if causal else 1 :]
+        known = {"cache": repeated(prefix, len(rows))} if shared else {}
+        written = network.generate(ids, settings, attention_mask=mask, **known)[:, width if causal else 1 :]
         for row, reply in zip(rows, written.tolist(), strict=True):
             replies[row] = tokenizer.decode(reply, skip_special_tokens=True)
     return replies

@@ -5,18 +5,32 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
+from transformers.pytorch_utils import Conv1D
+
+# torch multiplies float32 with MKL, which leaves AVX-512 unused on AMD. oneDNN uses it.
+ONE_DNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
-class OneDnnLinear(nn.Linear):
-    """torch multiplies float32 with MKL, which leaves AVX-512 unused on AMD. oneDNN uses it."""
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not (ONE_DNN and input.is_cpu and input.dtype == torch.float32):
+        return nn.functional.linear(input, weight, bias)
+    if not torch.is_grad_enabled():
+        return _linear(input, weight, bias)
+    return _LinearWithGradient.apply(input.reshape(-1, input.shape[-1]), weight, bias).view(
+        *input.shape[:-1], -1
+    )
 
+
+class FastLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        if not input.is_cpu or input.dtype != torch.float32:
-            return super().forward(input)
-        if not torch.is_grad_enabled():
-            return _linear(input, self.weight, self.bias)
-        rows = _LinearWithGradient.apply(input.reshape(-1, self.in_features), self.weight, self.bias)
-        return rows.view(*input.shape[:-1], self.out_features)
+        return linear(input, self.weight, self.bias)
+
+
+class FastConv1D(Conv1D):
+    """GPT-2's linear layer."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight.T, self.bias)
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -40,11 +54,14 @@ class _LinearWithGradient(torch.autograd.Function):
 
 
 def use_fast_kernels(network: Any) -> Any:
-    wide = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
     for name, module in list(network.named_modules()):
         if type(module) is NewGELUActivation:
             # GPT-2 and T5 spell out tanh GELU in eight tensor operations. torch has it in one.
             network.set_submodule(name, nn.GELU(approximate="tanh"))
-        elif type(module) is nn.Linear and wide:
-            module.__class__ = OneDnnLinear
+        elif type(module) is nn.Linear:
+            module.__class__ = FastLinear
+        elif type(module) is Conv1D and ONE_DNN:
+            module.__class__ = FastConv1D
+            # The same numbers, laid out as a linear layer's are, which oneDNN reads faster.
+            module.weight.data = module.weight.data.T.contiguous().T
     return network

@@ -1,8 +1,8 @@
 """A transformers model that runs in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -15,10 +15,13 @@ from optikit.models.tokens import ChatTokens, Tokens
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from optikit.models.batching import BatchSize
     from optikit.models.scoring import Scorer
 
+T = TypeVar("T")
+
 # Raise it when a change here alters any score, so that cached ones are not reused.
-SCORING_VERSION = 1
+SCORING_VERSION = 2
 
 
 class LocalModel:
@@ -77,7 +80,7 @@ class LocalModel:
 
         self.prepare()  # Weights that are loaded in inference mode could never be trained.
         with torch.inference_mode():
-            logprobs = self.logprobs(prompts, labels).numpy()
+            logprobs = self._in_memory(lambda: self.logprobs(prompts, labels)).numpy()
         if not np.isfinite(logprobs).all():
             raise InputError(f"{self.name} gave scores that are not numbers. Try --dtype float32.")
         return logprobs
@@ -88,14 +91,26 @@ class LocalModel:
 
         self.prepare()
         one_line = not (self.checkpoint.config.is_encoder_decoder or isinstance(self._tokens, ChatTokens))
-        replies = greedy(
-            self.network, self.checkpoint.tokenizer, self._tokens.prompts(prompts), max_tokens, one_line
+        ids, tokenizer = self._tokens.prompts(prompts), self.checkpoint.tokenizer
+        replies = self._in_memory(
+            lambda: greedy(self.network, tokenizer, ids, max_tokens, one_line, self.batch_size)
         )
         return list(map(first_line if one_line else str.strip, replies))
 
     def logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> "Tensor":
-        """`label_logprobs` with no checks, as a tensor that gradients can pass through."""
+        """`label_logprobs` with no checks. A trained model's passes gradients."""
         return self._scorer.label_logprobs(self._tokens.questions(prompts, labels))
+
+    def _in_memory(self, work: Callable[[], T]) -> T:
+        import torch
+
+        try:
+            return self.batch_size.fit(work)
+        except torch.OutOfMemoryError:
+            raise InputError(
+                f"The device runs out of memory for {self.name}, even in the smallest batches. "
+                "Try --dtype bfloat16, a shorter prompt, a smaller model or --device cpu."
+            ) from None
 
     @cached_property
     def network(self) -> Any:
@@ -113,11 +128,15 @@ class LocalModel:
 
     @cached_property
     def _scorer(self) -> "Scorer":
-        from optikit.models.causal import causal_scorer
-        from optikit.models.seq2seq import Seq2SeqScorer
+        from optikit.models.scoring import fastest_scorer
 
-        network = self.network
-        return Seq2SeqScorer(network) if network.config.is_encoder_decoder else causal_scorer(network)
+        return fastest_scorer(self.network, self.batch_size)
+
+    @cached_property
+    def batch_size(self) -> "BatchSize":
+        from optikit.models.batching import BatchSize
+
+        return BatchSize(self.network)
 
 
 @lru_cache(maxsize=1)

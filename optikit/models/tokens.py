@@ -24,6 +24,11 @@ def shared_length(sequences: Sequence[Ids]) -> int:
     return next((i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
 
 
+def shared_start(sequences: Sequence[Ids]) -> int:
+    """How much of several sequences can be read once, with a token of each left to go on from."""
+    return min(shared_length(sequences), min(map(len, sequences)) - 1) if len(sequences) > 1 else 0
+
+
 class Tokens:
     def __init__(self, tokenizer: Any, causal: bool, system: str | None = None) -> None:
         self._tokenizer, self._causal, self._system = tokenizer, causal, system

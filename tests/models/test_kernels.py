@@ -3,19 +3,25 @@ import copy
 import pytest
 import torch
 from torch import nn
+from transformers.pytorch_utils import Conv1D
 
-from optikit.models.kernels import OneDnnLinear
+from optikit.models.kernels import use_fast_kernels
 
 
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.fixture(autouse=True)
+def one_dnn(monkeypatch):
+    monkeypatch.setattr("optikit.models.kernels.ONE_DNN", torch.backends.mkldnn.is_available())
+
+
 @pytest.mark.parametrize("shape", [(1, 6), (5, 6), (3, 4, 6)])
-@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize(
+    "make", [lambda: nn.Linear(6, 7), lambda: nn.Linear(6, 7, False), lambda: Conv1D(7, 6)]
+)
 @pytest.mark.parametrize("frozen", [True, False])
-def test_the_fast_linear_layer_has_the_plain_ones_outputs_and_gradients(shape, bias, frozen):
+def test_the_fast_linear_layer_has_the_plain_ones_outputs_and_gradients(shape, make, frozen):
     torch.manual_seed(0)
-    plain = nn.Linear(6, 7, bias).requires_grad_(not frozen)
-    fast = copy.deepcopy(plain)
-    fast.__class__ = OneDnnLinear
+    plain = make().requires_grad_(not frozen)
+    fast = use_fast_kernels(copy.deepcopy(plain))
     given = torch.randn(shape, requires_grad=True)
 
     def results(layer):

@@ -1,13 +1,16 @@
 import functools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny_models import ARCHITECTURES, PlainModel
+from tiny_models import ARCHITECTURES, LABEL_SETS, PROMPT_SETS, PlainModel
 
 import optikit
-from optikit.models.batching import batches
+from optikit.models.batching import BatchSize, batches
+from optikit.models.scoring import GeneralScorer, tree
 
 HEAD = "Definition: Read the message and say if it is urgent.\ninput: "
 PROMPTS = [
@@ -46,25 +49,17 @@ def test_every_family_matches_one_plain_pass_a_label(tiny, architecture, labels,
     np.testing.assert_allclose(load(tiny(architecture)).label_logprobs(PROMPTS, labels), expected, atol=2e-4)
 
 
-words = st.text("the parclisYN :\n", min_size=1, max_size=12)
-
-
-@pytest.mark.parametrize("architecture", ["gpt2", "bloom", "mistral", "t5"])
-@settings(max_examples=25)
-@given(
-    words,
-    st.lists(words, min_size=1, max_size=5),
-    st.lists(st.text("theparcl", min_size=1, max_size=6), min_size=2, max_size=4),
-    st.integers(1, 60),
-)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@settings(max_examples=15)
+@given(PROMPT_SETS, LABEL_SETS, st.integers(1, 60), st.integers(1, 20))
 def test_tokens_that_span_joins_and_any_batch_size_change_nothing(
-    tiny, architecture, head, inputs, stems, size
+    tiny, architecture, prompts, labels, size, block
 ):
-    prompts = ["So" + head + text for text in inputs]
-    labels = [stem + str(n) for n, stem in enumerate(stems)]
     model = load(tiny(architecture))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(model._scorer, "batch_tokens", size)
+        patch.setattr(model.batch_size, "tokens", size)
+        patch.setattr(tree, "CPU_BLOCK", block)
+        patch.setattr(tree, "WORDS", 100)
         scored = model.label_logprobs(prompts, labels)
     np.testing.assert_allclose(scored, plain(tiny(architecture)).label_logprobs(prompts, labels), atol=2e-4)
 
@@ -78,19 +73,85 @@ def shapes(module, action):
 
 
 def test_a_shared_prefix_is_read_once_and_logits_are_made_only_where_read(tiny):
-    model, prompts = load(tiny("gpt2")), [HEAD * 5 + f"{n}\noutput:" for n in range(10)]
+    model, prompts = load(tiny("opt")), [HEAD * 5 + f"{n}\noutput:" for n in range(10)]
     network, score = model.checkpoint.network, lambda: model.label_logprobs(prompts, ["Yes", "No"])
     read = sum(rows * width for rows, width in shapes(network.get_input_embeddings(), score))
     assert read < 2 * model.count_tokens(prompts)[0]
     assert sum(rows * width for rows, width in shapes(network.lm_head, score)) == 1 + len(prompts)
 
 
-def test_an_encoder_reads_each_prompt_once(tiny):
-    model, labels = load(tiny("t5")), ["one thing", "another", "a third"]
+def test_only_architectures_that_fit_leave_the_general_path(tiny):
+    fast = {name for name in ARCHITECTURES if not isinstance(load(tiny(name))._scorer, GeneralScorer)}
+    assert fast == {"gpt2", "gpt_neox", "llama", "mistral-full", "qwen2", "qwen3", "t5", "t5-gated"}
+
+
+def test_a_packed_model_reads_each_distinct_start_once_and_ends_only_where_read(tiny):
+    model, prompts = load(tiny("gpt2")), [HEAD + text for text in ("~~~^", "~~^", "^", "^")]
+    network, score = model.network, lambda: model.label_logprobs(prompts, ["Yes", "No"])
+    starts = {ids[: n + 1] for ids in model._tokens.prompts(prompts) for n in range(len(ids))}
+    assert shapes(network.get_input_embeddings(), score) == [(1, len(starts))]
+    assert shapes(network.transformer.h[-1].mlp.c_fc, score) == [(1, 3)]
+
+
+def test_an_encoder_reads_each_prompt_once_and_t5s_has_no_padding(tiny):
+    bart, t5, labels = load(tiny("bart")), load(tiny("t5")), ["one thing", "another", "a third"]
     seen = shapes(
-        model.checkpoint.network.encoder.final_layer_norm, lambda: model.label_logprobs(PROMPTS, labels)
+        bart.network.get_encoder().layernorm_embedding, lambda: bart.label_logprobs(PROMPTS, labels)
     )
     assert sum(rows for rows, _ in seen) == len(PROMPTS)
+    seen = shapes(t5.network.encoder.final_layer_norm, lambda: t5.label_logprobs(PROMPTS, labels))
+    assert seen == [(1, sum(t5.count_tokens(PROMPTS)))]
+
+
+@pytest.mark.parametrize(("count", "projections"), [(2, 0), (40, 1)])
+def test_t5_projects_the_encoders_states_only_for_many_labels(tiny, count, projections):
+    model, labels = load(tiny("t5")), [f"{n:02} zq" for n in range(count)]
+    keys, scores = model.network.decoder.block[0].layer[1].EncDecAttention.k, []
+    assert len(shapes(keys, lambda: scores.extend(model.label_logprobs(PROMPTS, labels)))) == projections
+    np.testing.assert_allclose(scores, plain(tiny("t5")).label_logprobs(PROMPTS, labels), atol=2e-4)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom", "t5"])
+def test_a_lone_label_is_certain_and_half_precision_is_close(tiny, architecture):
+    exact, labels = load(tiny(architecture)), ["card_arrival", "card_linking zq", "sad"]
+    assert exact.label_logprobs(PROMPTS, ["card_arrival zq"]).tolist() == [[0.0]] * len(PROMPTS)
+    for dtype in "bfloat16", "float16":
+        scores = load(tiny(architecture), dtype=dtype).label_logprobs(PROMPTS, labels)
+        np.testing.assert_allclose(scores, exact.label_logprobs(PROMPTS, labels), atol=0.3, rtol=0.03)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "opt", "t5"])
+def test_batches_halve_until_they_fit_the_memory(tiny, architecture):
+    model, prompts = optikit.load_model(tiny(architecture)), [f"{n} {HEAD}" for n in range(40)]
+    expected, replies, room = model.label_logprobs(prompts, ["Yes", "No"]), model.generate(prompts, 3), 300
+
+    def allocate(_, given):
+        if given[0].numel() > room:
+            raise torch.OutOfMemoryError
+
+    for module in model.network.modules():
+        if (
+            isinstance(module, torch.nn.Embedding)
+            and module.num_embeddings == model.network.config.vocab_size
+        ):
+            module.register_forward_pre_hook(allocate)
+    np.testing.assert_allclose(model.label_logprobs(prompts, ["Yes", "No"]), expected, atol=2e-4)
+    assert model.batch_size.tokens == 256
+    assert model.generate(prompts, 3) == replies
+    room = 0
+    with pytest.raises(optikit.InputError, match="--dtype bfloat16"):
+        model.label_logprobs(prompts, ["Yes", "No"])
+
+
+def test_a_gpus_batches_follow_its_free_memory(tiny, monkeypatch):
+    real, sizes = load(tiny("gpt2")).network, []
+    network = SimpleNamespace(
+        device=torch.device("cuda"), config=real.config, get_input_embeddings=real.get_input_embeddings
+    )
+    for free in 0, 1e7, 2e7, 1e12:
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _, free=free: (free, 1e12))
+        sizes.append(BatchSize(network).tokens)
+    assert sizes == [64, 1024, 2048, 16384]
 
 
 @given(st.lists(st.integers(1, 50)), st.integers(1, 200))

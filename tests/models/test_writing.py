@@ -8,10 +8,11 @@ PROMPTS = ["the parcel is late", "read the note and say if it is good or bad", "
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "llama", "t5"])
-def test_replies_do_not_depend_on_their_batch(tiny, architecture):
-    model = optikit.load_model(tiny(architecture), "cpu")
-    assert model.generate(PROMPTS, 6) == [model.generate([prompt], 6)[0] for prompt in PROMPTS]
+@pytest.mark.parametrize("architecture", ["gpt2", "gpt_neox", "llama", "qwen3", "mistral", "bloom", "t5"])
+@pytest.mark.parametrize("opening", ["", "Read the message and say if it is urgent: "])
+def test_replies_do_not_depend_on_their_batch(tiny, architecture, opening):
+    model, prompts = optikit.load_model(tiny(architecture), "cpu"), [opening + text for text in PROMPTS]
+    assert model.generate(prompts, 6) == [model.generate([prompt], 6)[0] for prompt in prompts]
 
 
 def test_a_plain_causal_model_writes_one_line():

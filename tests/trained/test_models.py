@@ -6,7 +6,9 @@ import numpy as np
 import peft
 import pytest
 import torch
-from tiny_models import PlainModel
+from hypothesis import given, settings
+from tiny_models import ARCHITECTURES, LABEL_SETS, PROMPT_SETS, SEQ2SEQ, PlainModel
+from transformers import DynamicCache, EncoderDecoderCache
 
 import optikit
 from optikit.baselines.trained.loop import Trainer
@@ -89,9 +91,8 @@ def test_other_families_learn_and_leave_the_shared_model_as_it_was(tiny, archite
 @pytest.mark.parametrize("architecture", ["gpt2", "t5", *FAMILIES])
 def test_a_new_adapter_changes_no_output_and_follows_both_blocks_of_every_layer(tiny, architecture):
     model = build(tiny(architecture), "adapter")
-    np.testing.assert_array_equal(
-        model.label_logprobs(TEXTS, LABELS), load(tiny(architecture)).label_logprobs(TEXTS, LABELS)
-    )
+    bare = build(tiny(architecture), "finetune")
+    np.testing.assert_array_equal(model.label_logprobs(TEXTS, LABELS), bare.label_logprobs(TEXTS, LABELS))
     layers = 4 if model.network.config.is_encoder_decoder else 2
     assert sum(name.endswith("adapter.up.weight") for name in model.trainable()) == 2 * layers
 
@@ -118,6 +119,35 @@ def test_peft_alone_reads_the_stored_weights_to_the_same_scores(tiny, tmp_path, 
     np.testing.assert_allclose(
         model.label_logprobs(TEXTS, LABELS), plain.label_logprobs(TEXTS, LABELS), atol=2e-4
     )
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("variant", ["finetune", "adapter", "lora", "prefix"])
+def test_trained_weights_score_any_prompts_and_labels_as_a_plain_pass_does(tiny, architecture, variant):
+    if architecture == "mamba" and variant != "finetune":
+        with pytest.raises(optikit.InputError, match="finetune"):
+            build(tiny(architecture), variant)
+        return
+    model, plain = build(tiny(architecture), variant), PlainModel(tiny(architecture))
+    train(model, steps=2)
+    untrained = plain.label_logprobs(["So"], LABELS)
+
+    def after_prefix(ids, **more):
+        cache = model._prefix()
+        cache = EncoderDecoderCache(cache, DynamicCache()) if architecture in SEQ2SEQ else cache
+        return model.network(ids, cache=cache, **more)
+
+    plain.network = after_prefix if variant == "prefix" else model.network
+    assert np.abs(plain.label_logprobs(["So"], LABELS) - untrained).max() > 0.01
+
+    @settings(max_examples=5)
+    @given(PROMPT_SETS, LABEL_SETS)
+    def check(prompts, labels):
+        np.testing.assert_allclose(
+            model.label_logprobs(prompts, labels), plain.label_logprobs(prompts, labels), atol=1e-3
+        )
+
+    check()
 
 
 def test_the_auxiliary_loss_is_the_language_models_own(tiny):

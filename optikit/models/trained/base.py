@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from optikit.core.errors import InputError
 from optikit.models.checkpoint import Checkpoint
 from optikit.models.local import LocalModel
+from optikit.models.scoring import GeneralScorer, general_scorer
 from optikit.models.trained.manifest import Kind, Manifest
 
 TENSORS = "weights.safetensors"
@@ -44,6 +45,11 @@ class TrainedModel(LocalModel, ABC):
         shared = self.checkpoint.network
         frozen = {id(weight): nn.Parameter(weight.detach().float(), False) for weight in shared.parameters()}
         return copy.deepcopy(shared, frozen).float()
+
+    @cached_property
+    def _scorer(self) -> GeneralScorer:
+        """The faster ones pass no gradients, and read some weights past the layers that adapt them."""
+        return general_scorer(self.network, self.batch_size)
 
     @abstractmethod
     def _build(self) -> None:

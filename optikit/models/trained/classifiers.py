@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from optikit.core.errors import InputError
-from optikit.models.batching import batch_tokens, batches, masks, padded
+from optikit.models.batching import batches, masks, padded
 from optikit.models.checkpoint import EncoderCheckpoint
-from optikit.models.scoring import all_positions
+from optikit.models.scoring.general import all_positions
 from optikit.models.tokens import Ids, Tokens
 from optikit.models.trained.base import TrainedModel, unfreeze
 
@@ -31,7 +31,7 @@ class Classifier(TrainedModel):
 
     def _in_batches(self, read: Callable[[list[Ids]], Tensor], prompts: Sequence[str]) -> Tensor:
         sequences = self._tokens.prompts(prompts)
-        groups = list(batches([len(ids) for ids in sequences], batch_tokens(self.network.device.type)))
+        groups = list(batches([len(ids) for ids in sequences], self.batch_size.tokens))
         order = torch.tensor([i for group in groups for i in group])
         return torch.cat([read([sequences[i] for i in group]) for group in groups])[order.argsort()]
 

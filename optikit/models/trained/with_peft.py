@@ -13,9 +13,9 @@ from transformers import DynamicCache
 from transformers.pytorch_utils import Conv1D
 
 from optikit.core.errors import Refused
-from optikit.models.causal import PrefixScorer, shares_prefix
-from optikit.models.scoring import Scorer, repeated
-from optikit.models.seq2seq import Seq2SeqScorer
+from optikit.models.scoring.causal import PrefixScorer, shares_prefix
+from optikit.models.scoring.general import GeneralScorer, repeated
+from optikit.models.scoring.seq2seq import Seq2SeqScorer
 from optikit.models.trained.base import TrainedModel
 
 
@@ -86,7 +86,7 @@ class Prefixed(PeftTrained):
         if not (seq2seq or shares_prefix(self.network)):
             raise Refused(f"{self.name} keeps no keys and values for a prefix to join. Use finetune or head.")
         # peft guesses these sizes from the config, and for T5 it guesses wrong.
-        _, _, state = next(self._scorer_kind(self.network).read_stems([(0, 0)]))
+        _, _, state = next(self._scorer_kind(self.network, self.batch_size).read_stems([(0, 0)]))
         layers = (state.cache.self_attention_cache if seq2seq else state.cache).layers
         _, heads, _, head_size = layers[0].keys.shape
         return peft.PrefixTuningConfig(
@@ -102,12 +102,12 @@ class Prefixed(PeftTrained):
         )
 
     @property
-    def _scorer_kind(self) -> type[Scorer]:
+    def _scorer_kind(self) -> type[GeneralScorer]:
         return Seq2SeqScorer if self.network.config.is_encoder_decoder else PrefixScorer
 
     @cached_property
-    def _scorer(self) -> Scorer:
-        return self._scorer_kind(self.network, self._prefix)
+    def _scorer(self) -> GeneralScorer:
+        return self._scorer_kind(self.network, self.batch_size, self._prefix)
 
     def _prefix(self) -> DynamicCache:
         return repeated(self._wrapper.get_prompt(1), 1)

@@ -1,4 +1,4 @@
-"""Exact label log-probabilities: each stem is read once, then its labels' tokens after it."""
+"""The path for any architecture: each stem is read once, then its labels' tokens after it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -8,18 +8,19 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from optikit.models.batching import batch_tokens, batches, padded
+from optikit.models.batching import BatchSize, batches, padded
 from optikit.models.tokens import Ids, Question
 
 
-class Scorer(ABC):
+class GeneralScorer(ABC):
     """The loop that all architectures share. They differ in what they keep of a stem."""
 
-    def __init__(self, network: Any, opening: Callable[[], DynamicCache] = DynamicCache) -> None:
+    def __init__(
+        self, network: Any, size: BatchSize, opening: Callable[[], DynamicCache] = DynamicCache
+    ) -> None:
         """`opening` gives one row of keys and values that the decoder starts with: a trained prefix."""
         # Built without the model's config, a cache keeps every position, in sliding-window layers too.
-        self.network, self.opening = network, opening
-        self.batch_tokens = batch_tokens(network.device.type)
+        self.network, self.size, self.opening = network, size, opening
 
     @abstractmethod
     def read_stems(self, stems: list[Ids]) -> Iterator[tuple[list[int], Tensor, Any]]:
@@ -47,7 +48,7 @@ class Scorer(ABC):
         work = list(labels_by_tail)
         totals = torch.zeros(len(asked), len(asked[0].branches), dtype=torch.float64)
         longest_stem = max(len(question.stem) for question in asked)
-        for batch in batches([len(tail) for _, tail in work], self.batch_tokens, longest_stem):
+        for batch in batches([len(tail) for _, tail in work], self.size.tokens, longest_stem):
             rows, tails = [work[i][0] for i in batch], [work[i][1] for i in batch]
             parts = self.read_tails(state, rows, tails).split([len(tail) for tail in tails])
             for row, tail, logprobs in zip(rows, tails, parts, strict=True):

@@ -8,7 +8,7 @@ from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
 from optikit.models.batching import batches, masks
-from optikit.models.scoring import Scorer, all_positions, last_positions, rebuilt, repeated
+from optikit.models.scoring.general import GeneralScorer, all_positions, last_positions, rebuilt, repeated
 from optikit.models.tokens import Ids
 
 
@@ -19,12 +19,12 @@ class Encoded(NamedTuple):
     """Holds the states' cross-attention keys and values, so that no label projects them again."""
 
 
-class Seq2SeqScorer(Scorer):
+class Seq2SeqScorer(GeneralScorer):
     """Runs the encoder once a prompt, however many labels there are."""
 
     def read_stems(self, stems: list[Ids]) -> Iterator[tuple[list[int], Tensor, Encoded]]:
         opening = (self.network.generation_config.decoder_start_token_id,)
-        for batch in batches([len(stem) for stem in stems], self.batch_tokens):
+        for batch in batches([len(stem) for stem in stems], self.size.tokens):
             sequences, openings = [stems[i] for i in batch], [opening] * len(batch)
             mask = self.tensor(masks(sequences))
             logprobs, output = self.forward(

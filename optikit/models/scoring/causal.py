@@ -10,12 +10,8 @@ from torch import Tensor
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from optikit.models.batching import batches
-from optikit.models.scoring import Scorer, all_positions, last_positions, rebuilt, repeated
-from optikit.models.tokens import Ids, shared_length
-
-
-def causal_scorer(network: Any) -> Scorer:
-    return PrefixScorer(network) if shares_prefix(network) else PlainScorer(network)
+from optikit.models.scoring.general import GeneralScorer, all_positions, last_positions, rebuilt, repeated
+from optikit.models.tokens import Ids, shared_start
 
 
 class Past(NamedTuple):
@@ -24,7 +20,7 @@ class Past(NamedTuple):
     """Of each row, less its padding."""
 
 
-class PrefixScorer(Scorer):
+class PrefixScorer(GeneralScorer):
     """Computes the prefix that all prompts share once, and goes on from its keys and values."""
 
     @cached_property
@@ -32,13 +28,13 @@ class PrefixScorer(Scorer):
         return "position_ids" in inspect.signature(self.network.forward).parameters
 
     def read_stems(self, stems: list[Ids]) -> Iterator[tuple[list[int], Tensor, Past]]:
-        shared = min(shared_length(stems), min(map(len, stems)) - 1) if len(stems) > 1 else 0
+        shared = shared_start(stems)
         prefix = self.opening()
         virtual = prefix.get_seq_length()
         if shared:
             self.forward([(0, 0)], input_ids=self.pad([stems[0][:shared]]), cache=prefix, use_cache=True)
         rests = [stem[shared:] for stem in stems]
-        for batch in batches([len(rest) for rest in rests], self.batch_tokens, shared):
+        for batch in batches([len(rest) for rest in rests], self.size.tokens, shared):
             cache = repeated(prefix, len(batch))
             sequences = [rests[i] for i in batch]
             logprobs, _ = self.forward(
@@ -65,11 +61,11 @@ class PrefixScorer(Scorer):
         return self.forward(all_positions(tails), **inputs, use_cache=True)[0]
 
 
-class PlainScorer(Scorer):
+class PlainScorer(GeneralScorer):
     """For models whose state cannot be cut and shared, such as recurrent ones."""
 
     def read_stems(self, stems: list[Ids]) -> Iterator[tuple[list[int], Tensor, list[Ids]]]:
-        for batch in batches([len(stem) for stem in stems], self.batch_tokens):
+        for batch in batches([len(stem) for stem in stems], self.size.tokens):
             sequences = [stems[i] for i in batch]
             yield batch, self.forward(last_positions(sequences), input_ids=self.pad(sequences))[0], sequences
 

@@ -1,0 +1,1 @@
+"""Label scoring beside its peers, and beside what the machine can multiply."""

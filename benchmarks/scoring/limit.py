@@ -1,0 +1,80 @@
+"""The multiplications that a job cannot avoid, and how fast this machine multiplies."""
+
+import time
+from functools import partial
+from typing import Any
+
+import torch
+
+from optikit.benchmarks.scoring.jobs import Job
+from optikit.models.kernels import linear
+from optikit.models.scoring.tree import Tree
+from optikit.models.tokens import Question, Tokens
+
+
+class Multiplier:
+    """The fastest of several shapes and libraries."""
+
+    def __init__(self) -> None:
+        shapes = (1024, 768, 3072), (1024, 3072, 768), (2048, 2048, 2048)
+        pairs = [(torch.randn(rows, inner), torch.randn(columns, inner)) for rows, inner, columns in shapes]
+        products = [
+            partial(multiply, *pair) for pair in pairs for multiply in (linear, torch.nn.functional.linear)
+        ]
+        bursts = {product: max(_rate(product, 0) for _ in range(10)) for product in products}
+        self._product, self.burst = max(bursts.items(), key=lambda item: item[1])
+
+    def sustained(self) -> float:
+        """Operations a second. On shared cores it drifts, so measure it beside what it is compared with."""
+        return _rate(self._product, 1)
+
+
+@torch.inference_mode()
+def _rate(product: partial[torch.Tensor], seconds: float) -> float:
+    (left, right), began, count = product.args, time.perf_counter(), 0
+    while not count or time.perf_counter() - began < seconds:
+        product()
+        count += 1
+    return 2 * left.numel() * len(right) * count / (time.perf_counter() - began)
+
+
+def operations(model: Any, job: Job) -> float:
+    """Each distinct token once, attention only between tokens that see each other, and no unread output."""
+    seq2seq = model.network.config.is_encoder_decoder
+    questions = Tokens(model.checkpoint.tokenizer, not seq2seq).questions(*job)
+    return 2 * (_t5 if seq2seq else _causal)(model.network, questions)
+
+
+def _causal(network: Any, questions: list[Question]) -> float:
+    config, tree = network.config, Tree(questions, network.device)
+    layers, width, heads = config.num_hidden_layers, config.hidden_size, config.num_attention_heads
+    a_layer = _weights(network.base_model) / layers
+    keys_and_values = 2 * width * width * getattr(config, "num_key_value_heads", heads) / heads
+    costs, read = a_layer + 2 * width * (tree.depths + 1).double(), tree.terms[:, 0].unique()
+    last_layer = costs[read].sum() + keys_and_values * (len(costs) - len(read))
+    return float((layers - 1) * costs.sum() + last_layer) + _words(network, tree)
+
+
+def _t5(network: Any, questions: list[Question]) -> float:
+    config, tree = network.config, Tree([Question((0,), questions[0].branches)], network.device)
+    width, heads, nodes = config.d_model, config.num_heads, len(tree.tokens)
+    inner, encoder, decoder = heads * config.d_kv, _weights(network.encoder), _weights(network.decoder)
+    own = 2 * inner * int((tree.depths + 1).sum())
+    total = 0
+    for length in (len(question.stem) for question in questions):
+        total += length * (encoder + config.num_layers * 2 * inner * length)
+        projected = 2 * length * inner * (width + nodes)
+        folded = 2 * nodes * width * (inner + heads * length)
+        crossing = min(projected, folded) - 2 * nodes * width * inner
+        total += nodes * decoder + config.num_decoder_layers * (own + crossing) + _words(network, tree)
+    return total
+
+
+def _weights(stack: Any) -> int:
+    linears = (module for module in stack.modules() if not isinstance(module, torch.nn.Embedding))
+    return sum(x.numel() for module in linears for x in module.parameters(recurse=False) if x.ndim == 2)
+
+
+def _words(network: Any, tree: Tree) -> int:
+    normalised = tree.terms[tree.terms[:, 3] == 1, 0].unique()
+    return len(normalised) * network.get_output_embeddings().weight.numel()

@@ -1,0 +1,67 @@
+"""What lower precision gains in speed, and how many predictions it changes.
+
+python -m optikit.benchmarks.scoring.precision DATA
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+import optikit
+from optikit.benchmarks.scoring.jobs import ROWS, job_of, timed
+
+
+def _rounded(rows: Tensor) -> tuple[Tensor, Tensor]:
+    scales = rows.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
+    return (rows / scales).round_().to(torch.int8), scales
+
+
+def to_int8(layer: Any) -> None:
+    """Each row has its own scale, in the input too, so that no prompt's score depends on another's."""
+    weight, weight_scales = _rounded((layer.weight.T if isinstance(layer, Conv1D) else layer.weight).detach())
+
+    def forward(states: Tensor) -> Tensor:
+        rows, scales = _rounded(states.flatten(0, -2))
+        output = (torch._int_mm(rows, weight.T) * scales).mul_(weight_scales.T)
+        return (output if layer.bias is None else output.add_(layer.bias)).view(*states.shape[:-1], -1)
+
+    layer.forward = forward
+
+
+def load(name: str, precision: str) -> Any:
+    model: Any = optikit.load_model(name, "cpu", "float32" if precision == "int8" else precision)
+    for layer in model.network.modules():
+        if precision == "int8" and isinstance(layer, nn.Linear | Conv1D):
+            to_int8(layer)
+    return model
+
+
+def main() -> None:
+    flags = argparse.ArgumentParser(description=__doc__)
+    flags.add_argument("data", type=Path, metavar="DATA")
+    data = flags.parse_args().data
+    for name in "gpt2", "smollm2", "t5":
+        row = ROWS[name]
+        models = [load(row.model, precision) for precision in ("float32", "bfloat16", "int8")]
+        seconds, changed = np.zeros(3), np.zeros(3, int)
+        for task in row.tasks:
+            spent, scores = zip(
+                *(timed(m.label_logprobs, job_of(row, task, data)) for m in models), strict=True
+            )
+            predicted = np.argmax(scores, 2)
+            seconds, changed = seconds + spent, changed + (predicted != predicted[0]).sum(1)
+        for i, precision in (1, "bfloat16"), (2, "int8"):
+            print(
+                f"{name} in {precision}: {seconds[0] / seconds[i]:.2f} times as fast, "
+                f"{changed[i]} of {row.prompts * len(row.tasks)} predictions change",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

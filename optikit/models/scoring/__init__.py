@@ -1,0 +1,35 @@
+"""Exact label log-probabilities.
+
+`general`, with `causal` and `seq2seq`, serves every architecture and passes gradients.
+`packed` and `t5` are faster, for inference on the architectures that they name. Both read a `tree`.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from optikit.models.batching import BatchSize
+from optikit.models.scoring.causal import PlainScorer, PrefixScorer, shares_prefix
+from optikit.models.scoring.general import GeneralScorer
+from optikit.models.scoring.packed import PackedScorer
+from optikit.models.scoring.seq2seq import Seq2SeqScorer
+from optikit.models.scoring.t5 import T5Scorer
+from optikit.models.tokens import Question
+
+
+class Scorer(Protocol):
+    def label_logprobs(self, questions: Sequence[Question]) -> Tensor: ...
+
+
+def general_scorer(network: Any, size: BatchSize) -> GeneralScorer:
+    if network.config.is_encoder_decoder:
+        return Seq2SeqScorer(network, size)
+    return (PrefixScorer if shares_prefix(network) else PlainScorer)(network, size)
+
+
+def fastest_scorer(network: Any, size: BatchSize) -> Scorer:
+    for special in PackedScorer, T5Scorer:
+        if special.fits(network):
+            return special(network, size)
+    return general_scorer(network, size)
