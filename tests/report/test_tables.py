@@ -35,7 +35,7 @@ def test_17_methods_on_8_tasks_fit_80_columns_in_one_piece(large, monkeypatch):
     [table] = optikit.summarise(large)
     for row in table.rows[4:]:
         figures = [f"{x:.1f}" for x in [*row.values.values(), row.mean.value]]
-        assert re.search(rf"^{re.escape(row.name)} +{' +'.join(figures)} +\d\.\d$", text, re.MULTILINE)
+        assert re.search(rf"^{re.escape(row.name)} +{' +'.join(figures)} +\d+\.\d$", text, re.MULTILINE)
     assert text.count("Method") == 3 and text.count("manual: refused") == 1
 
 

@@ -9,7 +9,8 @@ from optikit.core.storage import Json
 from optikit.models.base import chat_messages, defused, with_system
 from optikit.models.served.server import Server
 
-TRIAL = "Is ice cold? Answer Yes or No.\nAnswer:"
+# With no chat template, a chat model may end its text after a bare question. It does follow a pattern.
+TRIAL = "Answer Yes or No.\nQ: Is fire cold?\nA: No\nQ: Is ice cold?\nA:"
 ATTEMPTS = 3
 # A model that reasons spends tokens before it writes any.
 REASONING_TOKENS = 4096
