@@ -40,9 +40,8 @@ def main() -> None:
                 task, "grips:edits=del+swap", model=model, budget=1000, out=f"{folder}/runs"
             )
             seconds = time.perf_counter() - began
-        print(
-            f"{name}: {run.queries:,} queries in {seconds:.1f} s, {stopwatch.seconds / seconds:.1%} in the model"
-        )
+        share = stopwatch.seconds / seconds
+        print(f"{name}: {run.queries:,} queries in {seconds:.1f} s, {share:.1%} in the model")
 
 
 if __name__ == "__main__":
