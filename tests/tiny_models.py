@@ -47,6 +47,30 @@ ARCHITECTURES = {
     "bart": BART,
     "pegasus": BART,
 }
+LONG_ROPE = dict(
+    rope_type="longrope",
+    rope_theta=1e4,
+    factor=4.0,
+    short_factor=[1.0] * 4,
+    long_factor=[1.0, 2.0, 4.0, 8.0],
+    original_max_position_embeddings=64,
+)
+# Each counts positions or keeps its state in a way of its own.
+UNUSUAL = {
+    "llama-long": dict(LLAMA, rope_parameters=LONG_ROPE),
+    "phi3": dict(LLAMA, rope_parameters=LONG_ROPE, original_max_position_embeddings=64),
+    "llama4_text": dict(
+        LLAMA,
+        head_dim=8,
+        intermediate_size_mlp=48,
+        num_local_experts=2,
+        attention_chunk_size=8,
+        num_hidden_layers=4,
+        floor_scale=16,
+    ),
+    "roberta": dict(SIZES, intermediate_size=48, is_decoder=True, initializer_range=0.3),
+    "rwkv": dict(hidden_size=32, num_hidden_layers=2, context_length=256),
+}
 SEQ2SEQ = {"t5", "t5-gated", "bart", "pegasus"}
 WITH_BOS = {"opt", "llama", "mistral", "gemma2"}
 
@@ -92,7 +116,7 @@ def save(architecture, folder, seed=0, options=None):
         pad_token_id=0,
         eos_token_id=1,
         bos_token_id=2,
-        **(options or ARCHITECTURES[architecture]),
+        **(options or (ARCHITECTURES | UNUSUAL)[architecture]),
     )
     torch.manual_seed(seed)
     kind = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM

@@ -24,13 +24,14 @@ TOLERANCE = 1e-3
 
 
 def best_batch(peer: Any, job: Job) -> int:
-    """Doubles until the peer is clearly past its best."""
+    """Doubles until two sizes in a row are slower than the best."""
     half, seconds = Job(job.prompts[: len(job.prompts) // 2], job.labels), {}
     for batch in (2**power for power in range(9)):
         seconds[batch], _ = timed(peer, half, batch)
-        if seconds[batch] > 1.1 * min(seconds.values()) or batch >= len(half.prompts) * len(half.labels):
+        best = min(seconds, key=seconds.__getitem__)
+        if batch >= min(4 * best, len(half.prompts) * len(half.labels)):
             break
-    return min(seconds, key=seconds.__getitem__)
+    return best
 
 
 def race(row: Row, multiplier: Multiplier, given: argparse.Namespace) -> None:
@@ -39,13 +40,14 @@ def race(row: Row, multiplier: Multiplier, given: argparse.Namespace) -> None:
     batch = given.batch or best_batch(peer, jobs[row.tasks[0]])
     ratios, shares = [], []
     for task, job in jobs.items():
-        rounds, work = [], operations(model, job)
+        rounds, work, difference = [], operations(model, job), 0.0
         for _ in range(given.rounds):
             before = multiplier.sustained()
             ours, scores = timed(model.label_logprobs, job)
             machine = (before + multiplier.sustained()) / 2
             theirs, expected = timed(peer, job, batch)
-            if (difference := np.abs(scores - expected).max()) > TOLERANCE:
+            difference = np.abs(scores - expected).max(initial=difference)
+            if not difference <= TOLERANCE:
                 raise SystemExit(f"On {task} our scores differ from {given.peer}'s by {difference:.1e}.")
             rounds.append(
                 (row.prompts / ours, row.prompts / theirs, theirs / ours, work / ours / machine, machine)

@@ -31,13 +31,16 @@ class BatchSize:
                 self.tokens //= 2
 
     def fit(self, work: Callable[[], T]) -> T:
-        """Do work that reads `tokens`, halving them for good each time that the device runs out of memory."""
-        while self.tokens > FEWEST_TOKENS:
+        """Do work that reads `tokens`, halving them until it fits the device's memory. That size is kept."""
+        before = self.tokens
+        while True:
             try:
                 return work()
             except torch.OutOfMemoryError:
+                if self.tokens <= FEWEST_TOKENS:
+                    self.tokens = before
+                    raise
                 self.tokens //= 2
-        return work()
 
 
 def padded(sequences: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:

@@ -11,6 +11,13 @@ from optikit.core.errors import InputError, Refused, choices
 from optikit.core.storage import digest
 
 DTYPES = ("auto", "float32", "bfloat16", "float16")
+SPECIAL_TOKENS = (
+    "bos_token_id",
+    "eos_token_id",
+    "pad_token_id",
+    "decoder_start_token_id",
+    "forced_bos_token_id",
+)
 
 
 class Checkpoint:
@@ -84,16 +91,24 @@ class Checkpoint:
 
     @cached_property
     def network(self) -> Any:
-        from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
+        from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, GenerationConfig
 
         kind = AutoModelForSeq2SeqLM if self.config.is_encoder_decoder else AutoModelForCausalLM
         # Sinusoidal positions are computed, so checkpoints such as PEGASUS's leave them out.
-        return self._load(kind, may_lack="embed_positions")
+        network = self._load(kind, may_lack="embed_positions")
+        # A checkpoint's own settings, such as a repetition penalty, would bend greedy replies.
+        stored = network.generation_config
+        network.generation_config = GenerationConfig(**{key: getattr(stored, key) for key in SPECIAL_TOKENS})
+        return network
 
     @cached_property
     def context(self) -> int:
         """The most tokens that the model was built to read."""
         config = self.config.get_text_config()
+        rope = getattr(config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":
+            # Past this, one long prompt would change the rotations of all that share its pass.
+            return int(rope["original_max_position_embeddings"])
         stated = (
             getattr(config, key, None) for key in ("max_position_embeddings", "n_positions", "max_seq_len")
         )

@@ -42,7 +42,9 @@ def greedy(
         network.base_model(
             torch.tensor([prompts[0][:shared]], device=network.device), cache=prefix, use_cache=True
         )
-    for rows in batches([len(ids) for ids in prompts], WRITING_BATCHES * size.tokens):
+    # Padding can leak into a recurrent state, so such a model writes one reply at a time.
+    tokens = 1 if causal and not shares_prefix(network) else WRITING_BATCHES * size.tokens
+    for rows in batches([len(ids) for ids in prompts], tokens):
         width = len(prompts[rows[0]])
 
         def padded(ids: Ids, filler: int, width: int = width) -> Ids:

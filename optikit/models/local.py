@@ -71,11 +71,7 @@ class LocalModel:
             raise InputError("label_logprobs takes a list of prompts and a list of one or more labels.")
         if not len(prompts):
             return np.zeros((0, len(labels)))
-        longest, room = max(self.count_tokens(prompts)), self.room(labels)
-        if longest > room:
-            raise InputError(
-                f"A prompt has {longest:,} tokens, and {self.name} has room for {room:,}. Cut it."
-            )
+        self._check_lengths(prompts, self.room(labels))
         import torch
 
         self.prepare()  # Weights that are loaded in inference mode could never be trained.
@@ -89,6 +85,9 @@ class LocalModel:
         """Greedy. A causal model without a chat template writes one line."""
         from optikit.models.generation import greedy
 
+        if not len(prompts):
+            return []
+        self._check_lengths(prompts, self.room((), max_tokens))
         self.prepare()
         one_line = not (self.checkpoint.config.is_encoder_decoder or isinstance(self._tokens, ChatTokens))
         ids, tokenizer = self._tokens.prompts(prompts), self.checkpoint.tokenizer
@@ -100,6 +99,15 @@ class LocalModel:
     def logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> "Tensor":
         """`label_logprobs` with no checks. A trained model's passes gradients."""
         return self._scorer.label_logprobs(self._tokens.questions(prompts, labels))
+
+    def _check_lengths(self, prompts: Sequence[str], room: int) -> None:
+        counts = self.count_tokens(prompts)
+        if not min(counts):
+            raise InputError(f"A prompt is empty, and {self.name} needs a token to go on from. Give it text.")
+        if max(counts) > room:
+            raise InputError(
+                f"A prompt has {max(counts):,} tokens, and {self.name} has room for {room:,}. Cut it."
+            )
 
     def _in_memory(self, work: Callable[[], T]) -> T:
         import torch

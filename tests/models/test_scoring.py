@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny_models import ARCHITECTURES, LABEL_SETS, PROMPT_SETS, PlainModel
+from tiny_models import ARCHITECTURES, LABEL_SETS, PROMPT_SETS, UNUSUAL, PlainModel
 
 import optikit
 from optikit.models.batching import BatchSize, batches
@@ -60,8 +60,17 @@ def test_tokens_that_span_joins_and_any_batch_size_change_nothing(
         patch.setattr(model.batch_size, "tokens", size)
         patch.setattr(tree, "CPU_BLOCK", block)
         patch.setattr(tree, "WORDS", 100)
+        patch.setattr(tree, "TERMS", block)
         scored = model.label_logprobs(prompts, labels)
     np.testing.assert_allclose(scored, plain(tiny(architecture)).label_logprobs(prompts, labels), atol=2e-4)
+
+
+@pytest.mark.parametrize("architecture", UNUSUAL)
+def test_unusual_positions_and_states_change_nothing(tiny, architecture):
+    model, labels = load(tiny(architecture)), ["card_arrival", "card_linking zq", "sad"]
+    prompts = [*PROMPTS[:2], "~" * min(model.room(labels), 94)]
+    expected = plain(tiny(architecture)).label_logprobs(prompts, labels)
+    np.testing.assert_allclose(model.label_logprobs(prompts, labels), expected, atol=2e-4)
 
 
 def shapes(module, action):
@@ -138,9 +147,10 @@ def test_batches_halve_until_they_fit_the_memory(tiny, architecture):
     np.testing.assert_allclose(model.label_logprobs(prompts, ["Yes", "No"]), expected, atol=2e-4)
     assert model.batch_size.tokens == 256
     assert model.generate(prompts, 3) == replies
-    room = 0
+    room, model.batch_size.tokens = 0, 256
     with pytest.raises(optikit.InputError, match="--dtype bfloat16"):
         model.label_logprobs(prompts, ["Yes", "No"])
+    assert model.batch_size.tokens == 256, "work that fits at no size must not slow all later work"
 
 
 def test_a_gpus_batches_follow_its_free_memory(tiny, monkeypatch):

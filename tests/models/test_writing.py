@@ -1,5 +1,7 @@
 import pytest
 import torch
+from tiny_models import save
+from transformers import GenerationConfig
 
 import optikit
 from optikit import InputError
@@ -13,6 +15,28 @@ CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def test_replies_do_not_depend_on_their_batch(tiny, architecture, opening):
     model, prompts = optikit.load_model(tiny(architecture), "cpu"), [opening + text for text in PROMPTS]
     assert model.generate(prompts, 6) == [model.generate([prompt], 6)[0] for prompt in prompts]
+
+
+def test_a_recurrent_models_replies_do_not_depend_on_their_batch(tiny):
+    model = optikit.load_model(tiny("rwkv"), "cpu")
+    torch.manual_seed(0)
+    for weights in model.network.parameters():  # Many start at zero, and then the state would not count.
+        weights.data += 0.3 * torch.randn_like(weights)
+    assert model.generate(PROMPTS, 6) == [model.generate([prompt], 6)[0] for prompt in PROMPTS]
+
+
+def test_replies_are_greedy_whatever_the_checkpoint_suggests(tiny, tmp_path):
+    settings = GenerationConfig.from_pretrained(save("qwen2", tmp_path))
+    settings.update(repetition_penalty=1.5, no_repeat_ngram_size=1, suppress_tokens=list(range(3, 200)))
+    settings.save_pretrained(tmp_path)
+    expected = optikit.load_model(tiny("qwen2"), "cpu").generate(PROMPTS, 20)
+    assert optikit.load_model(str(tmp_path), "cpu").generate(PROMPTS, 20) == expected
+
+
+@pytest.mark.parametrize(("prompt", "cause"), [("", "is empty"), ("~" * 253, "has room for 252")])
+def test_a_prompt_that_cannot_be_continued_is_refused(tiny, prompt, cause):
+    with pytest.raises(InputError, match=cause):
+        optikit.load_model(tiny("gpt2")).generate(["a", prompt], 4)
 
 
 def test_a_plain_causal_model_writes_one_line():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from transformers import MODEL_FOR_MASKED_LM_MAPPING
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from optikit.models.batching import batches
@@ -76,8 +77,15 @@ class PlainScorer(GeneralScorer):
 
 
 def shares_prefix(network: Any) -> bool:
-    """Whether all that the network remembers of a prefix is keys and values."""
+    """Whether all that the network remembers of a prefix is keys and values, which padding may precede."""
+    config = network.config
     if "cache" not in inspect.signature(network.forward).parameters:
         return False
-    layers = DynamicCache(config=network.config).layers
+    # Chunked attention and RoBERTa's kin count positions in ways of their own.
+    if (
+        getattr(config.get_text_config(), "attention_chunk_size", None)
+        or type(config) in MODEL_FOR_MASKED_LM_MAPPING
+    ):
+        return False
+    layers = DynamicCache(config=config).layers
     return all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)

@@ -43,12 +43,7 @@ class PackedScorer:
     @staticmethod
     def fits(network: Any) -> bool:
         config = network.config
-        return (
-            config.model_type in FAMILIES
-            and not getattr(config, "sliding_window", None)
-            # Its rotations depend on the longest position in the pass.
-            and (getattr(config, "rope_parameters", None) or {}).get("rope_type") != "longrope"
-        )
+        return config.model_type in FAMILIES and not getattr(config, "sliding_window", None)
 
     def label_logprobs(self, questions: Sequence[Question]) -> Tensor:
         tree = Tree(questions, self.network.device)

@@ -18,6 +18,9 @@ ACCELERATOR_BLOCK = 512
 # Logits are made for this many words at a time, so that they stay in a CPU's cache.
 WORDS = 2048
 
+# The labels' tokens are scored this many at a time, since a pass can hold hundreds for each prompt.
+TERMS = 4096
+
 
 class Block(NamedTuple):
     """Nodes that follow each other. Their keys are the first one's ancestors, and then themselves."""
@@ -123,8 +126,9 @@ class PathAttention:
 
 def add_terms(totals: Tensor, terms: Tensor, states: Tensor, words: Tensor) -> None:
     """Add to `totals` [rows, slots], from final `states` [rows, read, width] and output embeddings."""
-    places, tokens, slots, normalised = terms.T
-    scores = (states[:, places].float() * words[tokens]).sum(-1)
+    places, _, slots, normalised = terms.T
+    pieces = terms[:, :2].split(max(1, TERMS // len(states)))
+    scores = torch.cat([(states[:, part[:, 0]].float() * words[part[:, 1]]).sum(-1) for part in pieces], 1)
     needed, back = places[normalised == 1].unique(return_inverse=True)
     if len(needed):
         picked = states[:, needed]
