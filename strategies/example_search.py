@@ -31,9 +31,8 @@ class ExampleSearch(PromptMethod):
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
         """The start shows no examples, so that the gain is over the prompt that the user had."""
-        if self.mode == "examples":
-            return problem
-        return replace(problem, start=replace(problem.start, instruction=self.starting_instruction(problem)))
+        instruction = self.starting_instruction(problem) or problem.start.instruction
+        return replace(problem, start=replace(problem.start, instruction=instruction))
 
     def check(self, problem: PromptProblem, budget: Budget) -> None:
         require_shots(problem, self.shots or 1)

@@ -19,6 +19,8 @@ def predict(arguments: Namespace) -> None:
     if out and out.exists() and (out.is_dir() or (arguments.file.exists() and out.samefile(arguments.file))):
         raise InputError(f"{out} is a folder, or the input itself. Give --out a file of its own.")
     write = writer_for(out) if out else as_json if arguments.format == "json" else as_csv
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)  # If this fails, it does before any row is paid for.
     options = given(arguments, *LAYOUT, "input_column", "max_money") | model_options(arguments)
     with LiveLine().shown() as line:
         table, words = predicted_words(

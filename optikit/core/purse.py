@@ -9,6 +9,8 @@ from typing import Self
 
 from optikit.core.budget import Stop, StopReason
 
+NO_ROOM = "The next request could pass the cap on money."
+
 _open: ContextVar["Purse | None"] = ContextVar("purse", default=None)
 
 
@@ -44,7 +46,7 @@ class Purse:
         with self._changed:
             self._changed.wait_for(lambda: not self._held or self._fits(most))
             if not self._fits(most):
-                raise Stop(StopReason.BUDGET, "The next request could pass the cap on money.")
+                raise Stop(StopReason.BUDGET, NO_ROOM)
             self._held.append(most)
         try:
             yield self.pay
@@ -52,6 +54,13 @@ class Purse:
             with self._changed:
                 self._held.remove(most)
                 self._changed.notify_all()
+
+    def forfeit(self, held: float) -> None:
+        """Pay what is held for an answer that never came. The hold stays, if there is room to ask again."""
+        with self._changed:
+            self.pay(held)
+            if held and self.spent + sum(self._held) > self._limit:
+                raise Stop(StopReason.BUDGET, NO_ROOM)
 
     def _fits(self, most: float) -> bool:
         return not most or self.spent + sum(self._held) + most <= self._limit

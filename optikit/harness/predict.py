@@ -18,7 +18,8 @@ from optikit.harness.result import WEIGHTS, Result
 from optikit.harness.results import load_results
 from optikit.harness.settings import Settings, require_prices
 from optikit.harness.store import RESULT, read_result
-from optikit.models.options import MODEL_OPTIONS
+from optikit.models.function import FunctionModel
+from optikit.models.options import MODEL_OPTIONS, OPENAI
 from optikit.models.served.server import OPENAI_URL
 from optikit.prompts.evaluator import PromptEvaluator, predictions
 from optikit.tasks.columns import InputFormat
@@ -99,6 +100,10 @@ def predicted_words(
                 outputs = fetch_outputs(evaluator, settings.shared_cache, prompt, part)
             except Stop as stop:
                 raise Outage(f"{stop.message} Raise --max-money.") from None
+            except Exception as error:
+                if not isinstance(model := settings.language_model, FunctionModel):
+                    raise
+                raise InputError(f"{model.name} raised {error!r}. Mend that function.") from error
             words.update(zip((row.input for row in part), predictions(prompt, outputs), strict=True))
             progress(len(words), len(examples))
             if cut := evaluator.count_cut(prompt, part):
@@ -109,11 +114,11 @@ def predicted_words(
 def _model_options(result: Result, given: dict[str, Any]) -> dict[str, Any]:
     """A stored result may be someone else's, so it alone neither runs code nor says where a key is sent."""
     stored = {key: value for key, value in result.settings.items() if key in STORED}
-    if "model" in given:
+    if "model" in given and str(given["model"]).removeprefix(OPENAI) != stored["model"]:
         kept = {key: stored[key] for key in ("system", "reply_tokens") if key in stored}
         named = isinstance(given["model"], str | PathLike) or not hasattr(given["model"], "label_logprobs")
-        return (stored if given["model"] == stored["model"] else kept if named else {}) | given
-    if "model" not in result.provenance or ".py:" in stored["model"]:
+        return (kept if named else {}) | given
+    if "model" not in given and ("model" not in result.provenance or ".py:" in stored["model"]):
         raise InputError(f"That run's model is a function. Give it again, as in --model {stored['model']}")
     address = stored.get("base_url")
     if address not in (None, OPENAI_URL) and "base_url" not in given and not _on_this_machine(address):

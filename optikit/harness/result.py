@@ -61,6 +61,8 @@ class Result:
     """That the method noted, such as GrIPS's sensitivity."""
 
     start: Prompt | None = None
+    start_is_original: bool = True
+    """Otherwise the method's options made it, by adding examples or replacing the user's instruction."""
     prompt: Prompt | None = None
     steps: tuple[Json, ...] = ()
     """The accepted edits that led from `start` to `prompt`."""

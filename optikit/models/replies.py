@@ -2,13 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
 # A server that shows no probability for a label has given it less than this.
 FLOOR = math.log(1e-9)
+# With less of the probability than this, labels were not what the model had in mind.
+LEAST_MASS = 0.01
 WRAPPING = " \t\r\n\"'`*_“”‘’«»([#>"
 
 Position = tuple[str, Sequence[tuple[str, float]]]
@@ -45,7 +47,7 @@ def certain(label: int | None, count: int) -> np.ndarray:
     return np.full(count, np.nan) if label is None else np.where(np.arange(count) == label, 0.0, FLOOR)
 
 
-def from_top_k(positions: Iterable[Position], labels: Sequence[str]) -> np.ndarray | None:
+def from_top_k(positions: Sequence[Position], labels: Sequence[str]) -> np.ndarray | None:
     """Follows the written tokens while they could begin several labels.
 
     A token that was not written gives its probability, in even shares, to the labels that it could begin.
@@ -59,11 +61,11 @@ def from_top_k(positions: Iterable[Position], labels: Sequence[str]) -> np.ndarr
         written, reached = written + token, reached + dict(likeliest).get(token, 0.0)
         if len(_could_be(written, keys)) < 2:
             break
-    if _key(written) and (
-        open_ := [n for n, key in enumerate(keys) if key == _key(written)] or _could_be(written, keys)
-    ):
+    # `I` could begin `invoice`, but not once the reply goes on to `I think`.
+    if _key(written) and _could_be("".join(token for token, _ in positions), keys):
+        open_ = [n for n, key in enumerate(keys) if key == _key(written)] or _could_be(written, keys)
         mass[open_] += math.exp(reached) / len(open_)
-    return np.log(np.maximum(mass / mass.sum(), math.exp(FLOOR))) if mass.any() else None
+    return np.log(np.maximum(mass / mass.sum(), math.exp(FLOOR))) if mass.sum() >= LEAST_MASS else None
 
 
 def _key(text: str) -> str:

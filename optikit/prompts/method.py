@@ -64,6 +64,8 @@ class PromptMethod(Method):
         return replace(problem, start=start, examples=tuple(e for e in problem.examples if e not in shown))
 
     def starting_instruction(self, problem: PromptProblem) -> str:
+        if problem.start.locked and (self.mode == "examples" or self.start == "agnostic"):
+            raise Refused("It would drop the locked text. Use mode=instruction+examples and start=task.")
         if self.mode == "examples":
             return ""
         if self.start == "agnostic" and not problem.labels:

@@ -36,7 +36,8 @@ def rouge_l(reply: str, right: str) -> float:
 
 
 def bleu(gold: Sequence[str], predicted: Sequence[str]) -> float:
-    unspaced = regex.search(f"[{_UNSPACED}]", "".join(gold))
+    text = "".join(gold)
+    unspaced = len(regex.findall(f"[{_UNSPACED}]", text)) > len(text) / 4
     return _of_corpus("char" if unspaced else "13a", gold, predicted)
 
 
@@ -45,7 +46,7 @@ def chrf(gold: Sequence[str], predicted: Sequence[str]) -> float:
 
 
 def _answer(text: str) -> list[str]:
-    """Without case, punctuation and English articles, as in SQuAD. The answer `A` stays."""
+    """Without case, punctuation and English articles. The answer `A` stays."""
     found = words(text)
     return [word for word in found if word not in ARTICLES] or found
 

@@ -13,6 +13,7 @@ from optikit.report.text import facts, heading, one_line, plain
 NO_LABEL = "(no label)"
 # With more labels than these, only those that changed most, and the commonest mistakes.
 MAX_RECALLS, MAX_MATRIX = 12, 8
+OTHER_START = "But it did not start from your own prompt, which may be better. Compare it with no-search."
 
 
 def show_details(console: Console, run: Result) -> None:
@@ -37,10 +38,13 @@ def verdict(run: Result) -> str | None:
     if run.gain is None or not (run.queries or run.prompt != run.start):
         return None
     if run.prompt == run.start:
-        return "The search found nothing better. Keep the original."
+        advice = "Keep the original." if run.start_is_original else OTHER_START
+        return f"The search found nothing better. {advice}"
     value, *ends = (f"{x:+.{digits(run)}f}" for x in (run.gain, *(run.gain_interval or ())))
     interval = f" (95% interval {' to '.join(ends)})" if ends else ""
     gain = f"The gain in {run.metric_words} on unseen examples is {value}{interval}."
+    if not run.start_is_original:
+        return f"{gain} It is {'' if run.gain_established else 'not '}established. {OTHER_START}"
     if run.gain_established:
         return f"{gain} It is established: use the new prompt."
     if run.gain_interval and run.gain_interval[1] < 0:

@@ -85,6 +85,41 @@ def test_a_gain_that_may_be_chance_advises_keeping_the_original(run, monkeypatch
     assert "95% interval" in out and out.rstrip().endswith("may be chance: keep the original.")
 
 
+def test_a_gain_over_another_start_than_the_users_gives_no_advice(run, optimized):
+    task = ["old.csv", "--input-column", "body", "--label-column", "mood", "--label-map", "0=bad,1=good"]
+    search = [*task, "--instruction", INSTRUCTION, *WITH_MODEL, "--method", "grips:edits=del,shots=1"]
+    out = " ".join(run("optimize", *search, "--score-size", 10)[1].split())
+    assert out.endswith("which may be better. Compare it with no-search.") and "the original" not in out
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.tsv", "sun, at last\nrain, again\n", ["sun, at last", "rain, again"]),
+        ("a.txt", "sun, at last\nrain\nrain, again\n", ["sun, at last", "rain", "rain, again"]),
+        ("a.csv", "rain\nsun; at last\n", ["rain", "sun; at last"]),
+        ("b.csv", "text\nrain\nsun; text\nrain\n", ["rain", "sun; text", "rain"]),
+        ("b.csv", "text,\nrain,\nsun,check this\n", ["rain", "sun"]),
+    ],
+)
+def test_a_file_of_one_column_is_read_whole(tmp_path, name, content, texts):
+    seen, header = [], name.startswith("b")
+    (old := tmp_path / "old.tsv").write_text(
+        "label\ttext\n" * header + "".join(f"{y}\t{x}\n" for x, y in weather().examples)
+    )
+    task = optikit.load_task(old, header=header, instruction=INSTRUCTION)
+    result = optikit.optimize(task, "no-search", model=lambda prompts: ["good"] * len(prompts))
+    (tmp_path / name).write_text(content)
+    said = optikit.predict(result, tmp_path / name, model=lambda x: seen.extend(x) or ["good"] * len(x))
+    assert len(said) == len(texts) and set(seen) == set(map(result.prompt.render, texts))
+
+
+def test_a_function_that_raises_is_one_line(run, optimized):
+    Path("broken.py").write_text("def reply(prompts): raise KeyError('x')")
+    status, _, err = run("predict", "out", "new.json", "--model", "broken.py:reply")
+    assert (status, err.count("\n")) == (2, 1) and "KeyError('x')" in err
+
+
 def test_predict_keeps_the_rows_order_and_columns(run, optimized):
     status, out, err = run("predict", "out", "new.json", *WITH_MODEL)
     assert status == 0 and "4 rows, of which 2 have no input or no label" in err and "formula" in err

@@ -103,6 +103,15 @@ def test_bleu_is_over_the_corpus_and_its_parts_average_to_it():
     )
 
 
+def test_bleu_counts_characters_only_where_the_script_has_no_spaces():
+    gold, said = ["the big cat sat on the mat", "東"], ["the big cat sat on a mat", "西"]
+    assert METRICS["bleu"].of_set(gold, said) == sacrebleu.corpus_bleu(said, [gold]).score
+    gold, said = ["猫がマットの上に座った"], ["猫がマットの上で寝た"]
+    assert (
+        METRICS["bleu"].of_set(gold, said) == sacrebleu.corpus_bleu(said, [gold], tokenize="char").score > 0
+    )
+
+
 def test_chrf_is_sacrebleus_with_several_right_replies_too():
     gold, predicted = [References(["a big cat", "one large cat"]), "a dog"], ["a large cat", "dogs"]
     theirs = sacrebleu.corpus_chrf(predicted, [["a big cat", "a dog"], ["one large cat", None]])

@@ -56,3 +56,10 @@ def test_no_edit_touches_a_locked_part(monkeypatch, method):
     optimize(method, model, task, budget=400)
     assert len({prompt.partition("input:")[0] for prompt in model.prompts}) > 9
     assert all(prompt.count(locked) == 1 for prompt in model.prompts)
+
+
+@pytest.mark.parametrize("method", ["example-search", "grips:start=agnostic"])
+def test_a_method_that_would_drop_a_locked_part_is_refused(method):
+    task = optikit.load_task(weather().examples, instruction="Say good or bad. Be kind.", lock="Be kind.")
+    with pytest.raises(optikit.InputError, match="drop the locked text"):
+        optikit.optimize(task, method, model=lambda prompts: ["good"] * len(prompts))

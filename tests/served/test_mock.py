@@ -9,6 +9,9 @@ from scripted import weather
 import optikit
 from optikit import InputError
 from optikit.benchmarks.mock_server import MODEL, MockServer
+from optikit.core.budget import Stop
+from optikit.core.errors import Outage
+from optikit.core.purse import Purse
 from optikit.models.served import server as transport
 
 KEY = "sk-a-secret-that-must-not-leak"
@@ -166,6 +169,36 @@ def test_a_cap_on_money_holds_with_requests_in_flight_and_covers_the_test(server
         assert run.money + run.test_money == pytest.approx(billed, abs=0.3)
 
 
+def test_answers_that_time_out_count_towards_the_cap(server):
+    model = optikit.load_model(MODEL, base_url=server.url, input_price=1e6, output_price=0, timeout=0.3)
+    server.fault = lambda *_: "slow"
+    server.requests.clear()
+    with Purse(1000) as purse, pytest.raises(Stop):
+        model.label_logprobs(["sun " * 60], ["bad", "good"])
+    assert len(server.requests) == 3 and 3 * 240 < purse.spent <= 1000
+
+
+def test_top_k_ranks_no_labels_that_the_model_never_had_in_mind(server):
+    model = optikit.load_model(MODEL, base_url=server.url)
+    server.replies = lambda _: {"I think not": 0.999, "refund": 0.001}
+    assert np.isnan(model.label_logprobs(["x"], ["invoice", "refund"])).all()
+    server.replies = lambda _: {"I think not": 0.8, "refund": 0.15, "invoice": 0.05}
+    assert np.exp(model.label_logprobs(["x"], ["invoice", "refund"]))[0] == pytest.approx([0.25, 0.75])
+
+
+def test_a_row_that_the_server_refuses_is_named(server):
+    server.fault = lambda _, body: 400 if "hail" in json.dumps(body) else None
+    with pytest.raises(Outage, match="ends 'input: hail'"):
+        optikit.load_model(MODEL, base_url=server.url).generate(["input: sun", "input: hail"], 5)
+
+
+def test_a_short_key_is_not_shown_either(server, monkeypatch):
+    server.key = "right"
+    monkeypatch.setenv("SHORT", "s3cr3t!")
+    with pytest.raises(InputError, match="provided: the key"):
+        optimize(server, api_key_env="SHORT")
+
+
 def test_a_served_model_paraphrases_and_proposes(server):
     class Ask(optikit.PromptMethod):
         def search(self, run):
@@ -235,5 +268,6 @@ def test_workers_and_predict_reach_the_server_too(server, tmp_path):
     assert findings(runs[0]) == findings(optimize(server))
     assert optikit.predict(runs[0].folder, ["sun", " ", "rain"]) == ["good", None, "bad"]
     elsewhere = replace(runs[0], settings=runs[0].settings | {"base_url": "https://example.invalid/v1"})
-    with pytest.raises(InputError, match="To send it your rows and key"):
-        optikit.predict(elsewhere, ["sun"])
+    for named in {}, {"model": MODEL}, {"model": f"openai:{MODEL}"}:
+        with pytest.raises(InputError, match="To send it your rows and key"):
+            optikit.predict(elsewhere, ["sun"], **named)

@@ -95,7 +95,8 @@ class PromptBench(Bench):
         if entry and all(text in entry.outputs for text in inputs):
             self._known[key, *inputs] = [entry.outputs[text] for text in inputs]  # They have been paid for.
         scoring = getattr(self.settings.language_model, "scoring", "exact") if best.labels else None
-        return {"start": problem.start, "prompt": best, "scoring": scoring}
+        original = problem.start == self._start or not self._start.instruction
+        return {"start": problem.start, "start_is_original": original, "prompt": best, "scoring": scoring}
 
     def best(self, result: Result) -> Prompt | None:
         return result.prompt

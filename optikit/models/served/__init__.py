@@ -28,6 +28,7 @@ WAYS = {
 }
 # Too many requests, and a gateway's faults, say nothing of what a server can do.
 PASSING = (408, 409, 429, 502, 503, 504)
+SHOWN_CHARACTERS = 100
 
 
 class Trial(NamedTuple):
@@ -116,13 +117,20 @@ class ServedModel:
         dialogue = self._trial.dialogue.paying_from(purse)
         purse.pay(self._unpaid.spent)
         self._unpaid = Purse()
+
+        def answer(prompt: str) -> Json:
+            try:
+                return ask(dialogue, prompt)
+            except Rejected as error:
+                if error.status not in (400, 413):
+                    raise
+                raise Outage(
+                    f"{error} to the prompt that ends {prompt[-SHOWN_CHARACTERS:]!r}. "
+                    "If it is too long, give --context. If that row is always refused, take it out"
+                ) from None
+
         try:
-            return answer_all(
-                lambda x: ask(dialogue, x), prompts, [self.identity, about], self._options.concurrency
-            )
-        except Rejected as error:
-            fix = ". If a prompt is too long, give --context" if error.status in (400, 413) else ""
-            raise Outage(f"{error}{fix}.") from None
+            return answer_all(answer, prompts, [self.identity, about], self._options.concurrency)
         except Outage as error:
             raise Outage(f"{error}.") from None
 

@@ -1,6 +1,9 @@
 """Requests to an OpenAI-compatible server: retried by its client, paid from a purse, and free of the key."""
 
 import os
+import re
+from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -19,6 +22,8 @@ RETRIES = 6
 TRIAL_RETRIES = 2
 # Until a trial has shown what the server's chat template adds.
 TEMPLATE_TOKENS = 200
+
+_on_loss: ContextVar[Callable[[], None]] = ContextVar("on_loss")
 
 
 class Rejected(Outage):
@@ -56,17 +61,21 @@ class Server:
         texts = [turn["content"] for turn in body.get("messages", ())] or [body["prompt"]]
         read = self.template_tokens + sum(len(x.encode() if isinstance(x, str) else x) for x in texts)
         written = body["max_tokens" if "max_tokens" in body else "max_completion_tokens"]
-        with purse.holding(self.price(read, written)) as pay:
-            answer = self.post(path, body)
+        with purse.holding(most := self.price(read, written)) as pay:
+            answer = self.post(path, body, on_loss=lambda: purse.forfeit(most))
             usage: Json = answer.get("usage") or {}
             # A server that does not say what it counted is taken to have counted the most.
             pay(self.price(usage.get("prompt_tokens", read), usage.get("completion_tokens", written)))
         return answer
 
-    def post(self, path: str, body: dict[str, Json]) -> dict[str, Json]:
+    def post(
+        self, path: str, body: dict[str, Json], on_loss: Callable[[], None] = lambda: None
+    ) -> dict[str, Json]:
+        """`on_loss` hears of each attempt that was sent and got no answer, since it may be billed."""
         import openai
 
         client = self._client
+        _on_loss.set(on_loss)
         try:
             answer = client.post(path, cast_to=object, body=body, options={"max_retries": self.retries})
         except openai.APIStatusError as error:
@@ -96,8 +105,20 @@ class Server:
     def _client(self) -> Any:
         import openai
 
-        return openai.OpenAI(base_url=self.url, api_key=self._key or "none", timeout=self._options.timeout)
+        class Watched(openai.DefaultHttpxClient):
+            def send(self, *request: Any, **options: Any) -> Any:
+                try:
+                    return super().send(*request, **options)
+                except Exception as error:
+                    if type(error).__name__ not in ("ConnectError", "ConnectTimeout"):
+                        _on_loss.get()()
+                    raise
+
+        key, timeout = self._key or "none", self._options.timeout
+        return openai.OpenAI(base_url=self.url, api_key=key, timeout=timeout, http_client=Watched())
 
     def _tidy(self, said: object) -> str:
-        text = str(said).replace(self._key, "the key") if len(self._key) > 7 else str(said)
+        # A short key, such as `x`, also stands inside ordinary words.
+        key = re.escape(self._key) if len(self._key) > 7 else rf"(?<!\w){re.escape(self._key)}(?!\w)"
+        text = re.sub(key, "the key", str(said)) if self._key else str(said)
         return " ".join(text.split())[:200].rstrip(".")

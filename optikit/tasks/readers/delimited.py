@@ -23,20 +23,26 @@ def read_delimited(path: Path, layout: Layout) -> Table:
     *skipped, rest = text.split("\n", layout.skip_rows)
     text = "\n" * len(skipped) + rest
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # A document can outgrow the default.
-    return from_rows(str(path), _rows(text, delimiter or _delimiter(text, path), path), layout)
+    return from_rows(str(path), _rows(text, delimiter or _delimiter(text, path, layout), path), layout)
 
 
-def _delimiter(text: str, path: Path) -> str:
+def _delimiter(text: str, path: Path, layout: Layout) -> str:
     """The one that cuts the most rows into the same number of cells, and the first on a tie."""
 
-    def agreeing(delimiter: str) -> int:
+    def agreeing(delimiter: str) -> tuple[int, int]:
         quote = None if delimiter == "\t" else '"'  # A stray quote must not hide a TSV file's rows.
         reader = csv.reader(io.StringIO(sample), delimiter=delimiter, quotechar=quote, skipinitialspace=True)
-        widths = Counter(len(cells) for cells in itertools.islice(reader, SAMPLE_ROWS) if len(cells) > 1)
-        return max(widths.values(), default=0)
+        widths = [len(cells) for cells in itertools.islice(filter(None, reader), SAMPLE_ROWS)]
+        return max(Counter(width for width in widths if width > 1).values(), default=0), len(widths)
 
-    sample = text[:1_000_000]
-    return "\t" if path.suffix.lower() == ".tsv" and "\t" in sample else max(DELIMITERS, key=agreeing)
+    sample, suffix = text[:1_000_000], path.suffix.lower()
+    # Columns that are asked for by number would match whatever a wrong guess made.
+    if suffix == ".tsv" and ("\t" in sample or (layout.wanted and not layout.header)):
+        return "\t"
+    best = max(DELIMITERS, key=lambda delimiter: agreeing(delimiter)[0])
+    # In a file of one column, some texts hold a comma or a semicolon. With no header to say so, most may.
+    cut, rows = agreeing(best)
+    return best if cut > rows * (0.5 if layout.header else 0.9) else "," if suffix == ".csv" else "\t"
 
 
 def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
