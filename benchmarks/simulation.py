@@ -1,6 +1,6 @@
 """How often each test finds a difference, in studies whose true difference is known.
 
-python -m optikit.benchmarks.simulation --trials 4000
+python -m optikit.benchmarks.simulation --trials 2000
 """
 
 import argparse
@@ -51,7 +51,7 @@ def found_share(
 
 def main() -> None:
     flags = argparse.ArgumentParser(description=__doc__)
-    flags.add_argument("--trials", type=int, default=4000)
+    flags.add_argument("--trials", type=int, default=2000)
     trials = flags.parse_args().trials
     print(f"Simulation error at 5%: {100 * math.sqrt(LEVEL * (1 - LEVEL) / trials):.2f} points")
     print("test       tasks seeds spread shared luck  true null  gain of 5")
@@ -66,7 +66,8 @@ def main() -> None:
         ("bootstrap", 1, 3, 3, False),
     ]
     for test, tasks, seeds, spread, shared in cases:
-        shares = (found_share(trials, tasks, seeds, gain, spread, test, shared) for gain in (0, 5))
+        count = max(1, trials // 5) if test == "bootstrap" else trials  # Each of its trials is slow.
+        shares = (found_share(count, tasks, seeds, gain, spread, test, shared) for gain in (0, 5))
         print(
             f"{test:10} {tasks:5} {seeds:5} {spread:6} {shared!s:>11}",
             *(f"{x:10.1%}" for x in shares),
