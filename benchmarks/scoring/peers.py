@@ -1,4 +1,4 @@
-"""Other exact scorers, each with a copy of the model that optikit has not touched."""
+"""Other exact scorers, each with its own copy of the model."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+
+from optikit.models.kernels import use_fast_kernels
 
 
 class LmEval:
@@ -25,6 +27,14 @@ class LmEval:
         asked = [Instance("loglikelihood", {}, (p, f" {label}"), 0) for p in prompts for label in labels]
         scores = [score for score, _ in self._model.loglikelihood(asked, disable_tqdm=True)]
         return _normalised(np.reshape(scores, (len(prompts), len(labels))))
+
+
+class LmEvalWithOurKernels(LmEval):
+    """Tells what we save in arithmetic from what oneDNN saves on this kind of CPU."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        use_fast_kernels(self._model.model)
 
 
 class Plain:
@@ -57,4 +67,4 @@ def _normalised(scores: np.ndarray) -> np.ndarray:
     return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
 
 
-PEERS: dict[str, Any] = {"lm-eval": LmEval, "plain": Plain}
+PEERS: dict[str, Any] = {"lm-eval": LmEval, "lm-eval-onednn": LmEvalWithOurKernels, "plain": Plain}
