@@ -11,7 +11,7 @@ from transformers.pytorch_utils import Conv1D
 # torch multiplies float32 with MKL, which leaves AVX-512 unused on AMD. oneDNN uses it.
 ONE_DNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
-# A kernel is kept for each shape, and passes with no padding seldom repeat one. The default 1,024 take 500 MB.
+# A kernel is kept for each shape, and unpadded passes seldom repeat one. The default 1,024 add 350 MB.
 for _cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
     os.environ.setdefault(_cache, "128")
 
