@@ -50,9 +50,8 @@ def main() -> None:
         models = [load(row.model, precision) for precision in ("float32", "bfloat16", "int8")]
         seconds, changed = np.zeros(3), np.zeros(3, int)
         for task in row.tasks:
-            spent, scores = zip(
-                *(timed(m.label_logprobs, job_of(row, task, data)) for m in models), strict=True
-            )
+            job = job_of(row, task, data)
+            spent, scores = zip(*(timed(m.label_logprobs, job) for m in models), strict=True)
             predicted = np.argmax(scores, 2)
             seconds, changed = seconds + spent, changed + (predicted != predicted[0]).sum(1)
         for i, precision in (1, "bfloat16"), (2, "int8"):

@@ -71,7 +71,7 @@ class LocalModel:
             raise InputError("label_logprobs takes a list of prompts and a list of one or more labels.")
         if not len(prompts):
             return np.zeros((0, len(labels)))
-        self._check_lengths(prompts, self.room(labels))
+        self._check_lengths(self.count_tokens(prompts), self.room(labels))
         import torch
 
         self.prepare()  # Weights that are loaded in inference mode could never be trained.
@@ -87,10 +87,10 @@ class LocalModel:
 
         if not len(prompts):
             return []
-        self._check_lengths(prompts, self.room((), max_tokens))
+        ids, tokenizer = self._tokens.prompts(prompts), self.checkpoint.tokenizer
+        self._check_lengths(list(map(len, ids)), self.room((), max_tokens))
         self.prepare()
         one_line = not (self.checkpoint.config.is_encoder_decoder or isinstance(self._tokens, ChatTokens))
-        ids, tokenizer = self._tokens.prompts(prompts), self.checkpoint.tokenizer
         replies = self._in_memory(
             lambda: greedy(self.network, tokenizer, ids, max_tokens, one_line, self.batch_size)
         )
@@ -100,8 +100,7 @@ class LocalModel:
         """`label_logprobs` with no checks. A trained model's passes gradients."""
         return self._scorer.label_logprobs(self._tokens.questions(prompts, labels))
 
-    def _check_lengths(self, prompts: Sequence[str], room: int) -> None:
-        counts = self.count_tokens(prompts)
+    def _check_lengths(self, counts: list[int], room: int) -> None:
         if not min(counts):
             raise InputError(f"A prompt is empty, and {self.name} needs a token to go on from. Give it text.")
         if max(counts) > room:

@@ -31,10 +31,9 @@ class T5Scorer:
     def label_logprobs(self, questions: Sequence[Question]) -> Tensor:
         start = (self.network.generation_config.decoder_start_token_id,)
         tree = Tree([Question(start, questions[0].branches)], self.network.device)
-        lengths = [len(question.stem) for question in questions]
         totals = torch.zeros(len(questions), tree.shape[1], dtype=torch.float64)
         # Each row keeps a path and a block in the decoder, however short its prompt.
-        costs = [max(length, tree.height + min(tree.block, len(tree.tokens))) for length in lengths]
+        costs = [max(len(question.stem), tree.room) for question in questions]
         for batch in batches(costs, ENCODER_BATCHES * self.size.tokens):
             stems = [questions[i].stem for i in batch]
             bias = _bias_layer(self.network.encoder).compute_bias(*[max(map(len, stems))] * 2).contiguous()

@@ -73,6 +73,8 @@ class Tree:
         self.tokens, self.depths, self.height = torch.tensor(tokens), torch.tensor(depths), max(depths) + 1
         self.terms = torch.tensor(sorted(terms), dtype=torch.long).view(-1, 4)
         self.block = CPU_BLOCK if device.type == "cpu" else ACCELERATOR_BLOCK
+        # The most keys that attention holds at once: a path and a block.
+        self.room = self.height + min(self.block, len(tokens))
 
     def stretches(self, size: int, bias: Callable[[Tensor, Tensor], Tensor]) -> Iterator[Stretch]:
         """`bias` gives attention's bias from the depths of the nodes and of the keys."""
@@ -103,7 +105,7 @@ class PathAttention:
     """Self-attention over a tree, which keeps each layer's keys and values along the current path."""
 
     def __init__(self, tree: Tree) -> None:
-        self._room = tree.height + min(tree.block, len(tree.tokens))
+        self._room = tree.room
         self._kept: dict[Any, Tensor] = {}
 
     def __call__(

@@ -39,9 +39,8 @@ def _delimiter(text: str, path: Path, layout: Layout) -> str:
     # Columns that are asked for by number would match whatever a wrong guess made.
     if suffix == ".tsv" and ("\t" in sample or (layout.wanted and not layout.header)):
         return "\t"
-    best = max(DELIMITERS, key=lambda delimiter: agreeing(delimiter)[0])
+    best, (cut, rows) = max(((x, agreeing(x)) for x in DELIMITERS), key=lambda found: found[1][0])
     # In a file of one column, some texts hold a comma or a semicolon. With no header to say so, most may.
-    cut, rows = agreeing(best)
     return best if cut > rows * (0.5 if layout.header else 0.9) else "," if suffix == ".csv" else "\t"
 
 

@@ -97,14 +97,14 @@ def _first_of_table(rows: list[Row], layout: Layout) -> int:
     wanted = {plain_name(name) for name in layout.wanted}
     if not layout.header:
         return wide[0] if wide and not wanted else 0
+    names = [{plain_name(str(cell)) for cell in cells} for _, cells in rows[:TITLE_ROWS]]
     for position in wide:
-        names = {plain_name(str(cell)) for cell in rows[position][1]}
-        roles = [not names.isdisjoint(usual) for usual in (INPUT_NAMES, LABEL_NAMES)]
+        roles = [not names[position].isdisjoint(usual) for usual in (INPUT_NAMES, LABEL_NAMES)]
         # Below a row that may be the header, one usual word could be a label that happens to be so named.
-        if names & wanted or (any(roles) if position == wide[0] else all(roles)):
+        if names[position] & wanted or (any(roles) if position == wide[0] else all(roles)):
             return position
     # The header of one column, with a note beside some row below.
-    for position, (_, cells) in enumerate(rows[: wide[0] if wide else TITLE_ROWS]):
-        if wanted & {plain_name(str(cell)) for cell in cells}:
+    for position, found in enumerate(names[: wide[0]] if wide else names):
+        if found & wanted:
             return position
     return wide[0] if wide else 0
