@@ -30,6 +30,20 @@ class ScriptedModel:
         return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
 
+class TellingModel(ScriptedModel):
+    """Its labels say nothing unless told, and the next tokens that it finds likely give the weather away."""
+
+    def __init__(self, logits=lambda prompt, text: [0.0, 0.5]):
+        super().__init__(logits)
+
+    def label_and_top_logprobs(self, prompts, labels, count):
+        tops = [
+            {"warm" if "sun" in prompt else "wet": -1.0, "the": -2 - len(prompt) % 3 / 10, "a": -4.0}
+            for prompt in prompts
+        ]
+        return self.label_logprobs(prompts, labels), tops
+
+
 def weather(instruction=INSTRUCTION, name="weather"):
     rows = [(f"{word} {n}", label) for n in range(60) for word, label in [("sun", "good"), ("rain", "bad")]]
     return optikit.Task.from_rows(name, rows, instruction)

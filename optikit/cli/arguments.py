@@ -196,7 +196,9 @@ def _run_flags() -> Parser:
     group.add_argument(
         "--max-seconds", type=float, metavar="S", help="for each run, checked between requests"
     )
-    group.add_argument("--max-helper-calls", type=int, metavar="N", help="paraphraser calls for each run")
+    group.add_argument(
+        "--max-helper-calls", type=int, metavar="N", help="calls of a paraphraser or a proposer, for each run"
+    )
     group.add_argument(
         "--max-money", type=float, metavar="SUM", help="for each run and its test, at your prices"
     )

@@ -51,6 +51,11 @@ class Row:
     spent: dict[str, float] = field(default_factory=dict)
     test_at: dict[int, float] = field(default_factory=dict)
 
+    @property
+    def uses(self) -> list[str]:
+        """What its prompts take: the text alone, offsets, a readout or weights."""
+        return sorted({run.uses for run in self.runs if run.uses})
+
 
 @dataclass(frozen=True)
 class Comparison:

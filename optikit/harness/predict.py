@@ -21,7 +21,8 @@ from optikit.harness.store import RESULT, read_result
 from optikit.models.function import FunctionModel
 from optikit.models.options import MODEL_OPTIONS, OPENAI
 from optikit.models.served.server import OPENAI_URL
-from optikit.prompts.evaluator import PromptEvaluator, predictions
+from optikit.prompts.answers import predictions
+from optikit.prompts.evaluator import PromptEvaluator
 from optikit.tasks.columns import InputFormat
 from optikit.tasks.readers import Layout, Table, read_table
 from optikit.tasks.readers.table import INPUT_NAMES, plain_name
@@ -77,7 +78,7 @@ def predicted_words(
     progress: Callable[[int, int], None] = lambda done, total: None,
     **options: Any,
 ) -> tuple[Table, list[Any]]:
-    if (prompt := result.prompt) is None:
+    if (prompt := result.prompt) is None or result.start is None:
         raise InputError("That run searched a function, and has no prompt. Give the folder of one on a task.")
     if prompt.weights and not result.weights:
         raise InputError("That run's weights were not kept. Train it again with `out`.")
@@ -104,7 +105,8 @@ def predicted_words(
                 if not isinstance(model := settings.language_model, FunctionModel):
                     raise
                 raise InputError(f"{model.name} raised {error!r}. Mend that function.") from error
-            words.update(zip((row.input for row in part), predictions(prompt, outputs), strict=True))
+            said = predictions(prompt, outputs, result.start.labels)
+            words.update(zip((row.input for row in part), said, strict=True))
             progress(len(words), len(examples))
             if cut := evaluator.count_cut(prompt, part):
                 log.warning("Inputs that lost their end to fit the model's context: %d.", cut)

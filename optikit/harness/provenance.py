@@ -5,7 +5,18 @@ import sys
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
-LIBRARIES = ("optikit", "numpy", "scipy", "torch", "transformers", "peft", "spacy", "optuna", "nevergrad")
+LIBRARIES = (
+    "optikit",
+    "numpy",
+    "scipy",
+    "torch",
+    "transformers",
+    "peft",
+    "spacy",
+    "optuna",
+    "nevergrad",
+    "gepa",
+)
 
 
 def provenance(model: str | None) -> dict[str, str]:

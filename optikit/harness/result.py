@@ -66,6 +66,8 @@ class Result:
     prompt: Prompt | None = None
     steps: tuple[Json, ...] = ()
     """The accepted edits that led from `start` to `prompt`."""
+    copied: tuple[str, ...] = ()
+    """Text that the instruction took from the score set's examples."""
     point: Json = None
     """A function's best point, as its space stores it."""
     best: Any = field(default=None, compare=False, repr=False)
@@ -81,7 +83,8 @@ class Result:
     """The metric on the score set, less the examples that the prompt shows."""
     test_value: float | None = None
     start_test_value: float | None = None
-    test_value_without_offsets: float | None = None
+    text_test_value: float | None = None
+    """What the text alone gives, if the prompt has offsets or a readout."""
     gain_interval: tuple[float, float] | None = None
     """At 95%, of this prompt's gain over its start."""
     gain_established: bool | None = None
@@ -133,6 +136,11 @@ class Result:
         return (self.prompt.instruction or None) if self.prompt else None
 
     @property
+    def uses(self) -> str | None:
+        """`text`, which can be pasted anywhere, or else `offsets`, `readout` or `weights`."""
+        return self.prompt.uses if self.prompt else None
+
+    @property
     def gain(self) -> float | None:
         return (
             None
@@ -168,7 +176,7 @@ class Result:
     def to_json(self) -> dict[str, Json]:
         kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("best", "history")}
         plain = {key: asdict(x) if is_dataclass(x) else x for key, x in kept.items()}  # type: ignore[arg-type]
-        return {**plain, "budget": self.budget, "instruction": self.instruction, "gain": self.gain}
+        return plain | {key: getattr(self, key) for key in ("budget", "instruction", "uses", "gain")}
 
     def untested(self, budgets: Sequence[int]) -> list[int]:
         """A run that planned by its budget says nothing of what a smaller one would have bought."""

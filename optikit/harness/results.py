@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 NESTED = {
     *("caps", "settings", "provenance", "figures", "start", "prompt", "steps", "point", "curve", "test_at"),
     *("test_labels", "test_predictions", "start_test_predictions", "test_scores", "start_test_scores"),
-    *("changed", "reading", "gain_interval"),
+    *("changed", "copied", "reading", "gain_interval"),
 }
 
 

@@ -9,6 +9,9 @@ import numpy as np
 DEFAULT_MODEL = "google/flan-t5-small"
 UNKNOWN_CONTEXT = 10**9
 
+TopTokens = dict[str, float]
+"""From a token to its log-probability."""
+
 
 class LanguageModel(Protocol):
     @property
@@ -39,6 +42,24 @@ class Writer(Protocol):
 
     def generate(self, prompts: Sequence[str], max_tokens: int) -> list[str]:
         """The likeliest reply to each, token by token."""
+
+
+@runtime_checkable
+class Sampler(Protocol):
+    """Without it, a proposer has only one reply to each request."""
+
+    def sample(self, prompt: str, max_tokens: int, seed: int) -> str:
+        """A reply drawn at a temperature of 1."""
+
+
+@runtime_checkable
+class ShowsTopTokens(Protocol):
+    """What a readout needs."""
+
+    def label_and_top_logprobs(
+        self, prompts: Sequence[str], labels: Sequence[str], count: int
+    ) -> tuple[np.ndarray, list[TopTokens]]:
+        """`label_logprobs`, and from the same pass up to `count` of each prompt's likeliest next tokens."""
 
 
 @runtime_checkable

@@ -1,4 +1,4 @@
-"""Writing text: greedily for replies, and by beam search for paraphrases."""
+"""Writing text: greedily for replies, by chance for proposals, and by beam search for paraphrases."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -19,15 +19,21 @@ WRITING_BATCHES = 4
 
 
 @torch.inference_mode()
-def greedy(
-    network: Any, tokenizer: Any, prompts: Sequence[Ids], max_tokens: int, one_line: bool, size: BatchSize
+def write(
+    network: Any,
+    tokenizer: Any,
+    prompts: Sequence[Ids],
+    max_tokens: int,
+    one_line: bool,
+    size: BatchSize,
+    sampling: bool,
 ) -> list[str]:
     causal, usual = not network.config.is_encoder_decoder, network.generation_config
     ends = usual.eos_token_id if isinstance(usual.eos_token_id, list) else [usual.eos_token_id]
     ends = [end for end in [*ends, tokenizer.eos_token_id] if end is not None]
     pad = ends[0] if tokenizer.pad_token_id is None else tokenizer.pad_token_id
     settings = GenerationConfig(
-        do_sample=False,
+        do_sample=sampling,
         num_beams=1,
         max_new_tokens=max_tokens,
         min_new_tokens=int(one_line),

@@ -8,7 +8,7 @@ import numpy as np
 
 from optikit.core.errors import InputError
 from optikit.core.storage import digest
-from optikit.models.base import first_line
+from optikit.models.base import TopTokens, first_line
 from optikit.models.checkpoint import Checkpoint
 from optikit.models.tokens import ChatTokens, Tokens
 
@@ -67,6 +67,26 @@ class LocalModel:
 
     def label_logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> np.ndarray:
         """An array [prompts, labels]: exact over all of a label's tokens, and normalised over the labels."""
+        return self._scored(lambda: self.logprobs(prompts, labels), prompts, labels)
+
+    def label_and_top_logprobs(
+        self, prompts: Sequence[str], labels: Sequence[str], count: int
+    ) -> tuple[np.ndarray, list[TopTokens]]:
+        from optikit.models.scoring.top import Top
+
+        tokenizer = self.checkpoint.tokenizer
+        top = Top(len(prompts), min(count, len(tokenizer)))
+        logprobs = self._scored(
+            lambda: self._scorer.label_logprobs(self._tokens.questions(prompts, labels), top), prompts, labels
+        )
+        # A model's output layer can be wider than its vocabulary.
+        names = {i: tokenizer.convert_ids_to_tokens(i) or f"<{i}>" for i in top.ids.unique().tolist()}
+        rows = zip(top.ids.tolist(), top.logprobs.tolist(), strict=True)
+        return logprobs, [dict(zip(map(names.__getitem__, ids), values, strict=True)) for ids, values in rows]
+
+    def _scored(
+        self, score: Callable[[], "Tensor"], prompts: Sequence[str], labels: Sequence[str]
+    ) -> np.ndarray:
         if isinstance(prompts, str) or isinstance(labels, str) or not len(labels):
             raise InputError("label_logprobs takes a list of prompts and a list of one or more labels.")
         if not len(prompts):
@@ -76,14 +96,25 @@ class LocalModel:
 
         self.prepare()  # Weights that are loaded in inference mode could never be trained.
         with torch.inference_mode():
-            logprobs = self._in_memory(lambda: self.logprobs(prompts, labels)).numpy()
+            logprobs = self._in_memory(score).numpy()
         if not np.isfinite(logprobs).all():
             raise InputError(f"{self.name} gave scores that are not numbers. Try --dtype float32.")
         return logprobs
 
     def generate(self, prompts: Sequence[str], max_tokens: int) -> list[str]:
         """Greedy. A causal model without a chat template writes one line."""
-        from optikit.models.generation import greedy
+        return self._write(prompts, max_tokens, sampling=False)
+
+    def sample(self, prompt: str, max_tokens: int, seed: int) -> str:
+        import torch
+
+        self.prepare()  # Loading draws from the generator too.
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            return self._write([prompt], max_tokens, sampling=True)[0]
+
+    def _write(self, prompts: Sequence[str], max_tokens: int, sampling: bool) -> list[str]:
+        from optikit.models.generation import write
 
         if not len(prompts):
             return []
@@ -92,7 +123,7 @@ class LocalModel:
         self.prepare()
         one_line = not (self.checkpoint.config.is_encoder_decoder or isinstance(self._tokens, ChatTokens))
         replies = self._in_memory(
-            lambda: greedy(self.network, tokenizer, ids, max_tokens, one_line, self.batch_size)
+            lambda: write(self.network, tokenizer, ids, max_tokens, one_line, self.batch_size, sampling)
         )
         return list(map(first_line if one_line else str.strip, replies))
 

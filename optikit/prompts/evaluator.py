@@ -4,33 +4,28 @@ import bisect
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from optikit.core.budget import Spend
 from optikit.core.errors import InputError
 from optikit.core.storage import Json, digest
 from optikit.core.weights import WeightStore
-from optikit.models.base import LanguageModel, Writer
+from optikit.models.base import LanguageModel, ShowsTopTokens, Writer
 from optikit.models.trained import load_trained
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
+
+# A server writes minus infinity as a huge number, which would swamp a readout.
+LEAST = -50.0
 
 
 def room_for(model: LanguageModel, prompt: Prompt) -> int:
     return model.room(prompt.labels) if prompt.labels else model.room((), prompt.reply_tokens)
 
 
-def predictions(prompt: Prompt, outputs: Sequence[Json]) -> list[str]:
-    """A reply that named no label is the empty text, which is no label."""
-    if not prompt.labels:
-        return list(outputs)
-    named = [row for row in outputs if row is not None]
-    best = iter((np.asarray(named) + np.asarray(prompt.offsets or 0.0)).argmax(axis=1) if named else ())
-    return ["" if row is None else prompt.labels[next(best)] for row in outputs]
-
-
 class PromptEvaluator:
-    """An output is the labels' log-probabilities before offsets, `None` if none was named, or text."""
+    """An output is the labels' log-probabilities before offsets, `None` if none was named, or text.
+
+    For a prompt with `top_tokens` it is `{"labels": ..., "top": {token: log-probability}}`.
+    """
 
     def __init__(self, model: LanguageModel, weights: WeightStore | None = None) -> None:
         self._model, self._weights = model, weights
@@ -54,7 +49,8 @@ class PromptEvaluator:
 
     def candidate_key(self, candidate: Prompt) -> str:
         seen = digest(candidate.opening, candidate.ending, candidate.labels or candidate.reply_tokens)
-        return digest(seen, candidate.weights) if candidate.weights else seen
+        more = candidate.weights or candidate.top_tokens
+        return digest(seen, more) if more else seen
 
     def example_key(self, example: Example) -> str:
         return example.input
@@ -71,9 +67,16 @@ class PromptEvaluator:
         if not candidate.labels:
             assert isinstance(model, Writer)
             return model.generate(texts, candidate.reply_tokens)
+        if not candidate.top_tokens:
+            return list(map(_named, model.label_logprobs(texts, candidate.labels).tolist()))
+        if not isinstance(model, ShowsTopTokens):
+            raise InputError(
+                f"{model.name} shows no likeliest tokens, which a readout needs. Change --model."
+            )
+        rows, tops = model.label_and_top_logprobs(texts, candidate.labels, candidate.top_tokens)
         return [
-            None if math.isnan(row[0]) else row
-            for row in model.label_logprobs(texts, candidate.labels).tolist()
+            {"labels": _named(row), "top": {token: round(max(x, LEAST), 2) for token, x in top.items()}}
+            for row, top in zip(rows.tolist(), tops, strict=True)
         ]
 
     def texts(self, prompt: Prompt, examples: Sequence[Example]) -> list[str]:
@@ -105,3 +108,7 @@ class PromptEvaluator:
                 "Shorten the instruction, or show fewer examples."
             )
         return prompt.render(text[:kept])
+
+
+def _named(row: list[float]) -> list[float] | None:
+    return None if math.isnan(row[0]) else row

@@ -6,7 +6,7 @@ from optikit.core.errors import InputError
 from optikit.core.storage import digest
 from optikit.models.checkpoint import Checkpoint
 
-DEFAULT_PARAPHRASER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_HELPER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 BEAMS = 10
 
 REQUEST = 'Say this fragment in other words, and add nothing: "{}"'
@@ -24,10 +24,8 @@ class Paraphraser:
     samples = False
     max_calls = None
 
-    def __init__(
-        self, name: str = DEFAULT_PARAPHRASER, prefix: str | None = None, device: str = "auto"
-    ) -> None:
-        self._checkpoint = _shared_checkpoint(name, device)
+    def __init__(self, name: str = DEFAULT_HELPER, prefix: str | None = None, device: str = "auto") -> None:
+        self._checkpoint = helper_checkpoint(name, device)
         self._prefix = prefix
 
     @property
@@ -62,7 +60,7 @@ class Paraphraser:
 
 
 @lru_cache(maxsize=1)
-def _shared_checkpoint(name: str, device: str) -> Checkpoint:
+def helper_checkpoint(name: str, device: str) -> Checkpoint:
     """The runs of a study load the model once."""
     return Checkpoint(name, device)
 

@@ -7,13 +7,16 @@ from optikit.core.errors import Refused
 from optikit.core.evaluator import Helper
 from optikit.core.problem import Ask, Domain, Problem
 from optikit.core.storage import Json
-from optikit.models.base import LanguageModel, Writer
+from optikit.models.base import LanguageModel, ShowsTopTokens
 from optikit.models.checkpoint import Checkpoint
+from optikit.models.function import FunctionModel
 from optikit.models.local import LocalModel
 from optikit.models.options import OPENAI, ModelOptions
-from optikit.prompts.evaluator import predictions, room_for
+from optikit.prompts.answers import predictions
+from optikit.prompts.evaluator import room_for
+from optikit.prompts.fitting import Observed
 from optikit.prompts.metrics import METRICS, Metric, grips_score
-from optikit.prompts.paraphrase import DEFAULT_PARAPHRASER, Paraphraser
+from optikit.prompts.paraphrase import DEFAULT_HELPER, Paraphraser, helper_checkpoint
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.prompt_params import Freedom, PromptParams
 from optikit.prompts.writers import Proposer, ServedParaphraser
@@ -43,27 +46,46 @@ class PromptProblem(Problem[Prompt, Example]):
         return Domain(space, space.start, (space.start,))
 
     def predict(self, prompt: Prompt, outputs: Sequence[Json]) -> list[str]:
-        names = dict(zip(prompt.labels, self.labels, strict=True))
-        return [names.get(said, said) for said in predictions(prompt, outputs)]
+        return predictions(prompt, outputs, self.labels)
 
     def paraphraser(self, name: str | None = None, prefix: str | None = None) -> Helper:
         """For `run.ask`. Unless told: the study's model if it is served, and else a small local one."""
         if writer := self._served(name):
             return ServedParaphraser(writer)
-        return Paraphraser(name or DEFAULT_PARAPHRASER, prefix, self.device)
+        return Paraphraser(name or DEFAULT_HELPER, prefix, self.device)
 
     def proposer(self, name: str | None = None, max_tokens: int = 512) -> Helper:
-        """For `run.ask`, from a request in words to the reply of a model: the study's own unless told."""
-        writer = self._served(name) or (
-            ModelOptions(model=name, device=self.device, chat=True).open() if name else self._model
+        """For `run.ask`, from a request in words to a reply.
+
+        Unless told: the study's model if it is served or a function, and else a small local one.
+        """
+        writer = self._served(name)
+        if name and ".py:" in name:
+            writer = ModelOptions(model=name).open()
+        elif not name and isinstance(self._model, FunctionModel):
+            writer = self._model
+        # With a system message, a model is given its chat template if it has one.
+        local = LocalModel(
+            helper_checkpoint(name or DEFAULT_HELPER, self.device), "You are a helpful assistant."
         )
-        if not isinstance(writer, Writer):
-            raise Refused(f"{writer.name} cannot write text. Name another model to propose.")
-        return Proposer(writer, max_tokens)
+        return Proposer(writer or local, max_tokens)
 
     @property
     def gives_probabilities(self) -> bool:
         return getattr(self._model, "scoring", "exact") != "reply"
+
+    @property
+    def is_local(self) -> bool:
+        """Otherwise it is served or a function, and is taken to be able to propose."""
+        return not (hasattr(self._model, "sibling") or isinstance(self._model, FunctionModel))
+
+    @property
+    def shows_top_tokens(self) -> bool:
+        return self.gives_probabilities and isinstance(self._model, ShowsTopTokens)
+
+    def observe(self, examples: Sequence[Example], outputs: Sequence[Json]) -> Observed:
+        """To fit offsets or a readout to."""
+        return Observed.of(outputs, [self.labels.index(x.label) for x in examples], len(self.labels))
 
     def score(
         self, candidate: Prompt, examples: Sequence[Example], outputs: Sequence[Json], alpha: float = 0.0

@@ -1,6 +1,6 @@
 """The candidate of every language method."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from optikit.core.storage import Json
 from optikit.tasks.task import Example, Task
@@ -19,6 +19,16 @@ class Template:
 
 
 @dataclass(frozen=True)
+class Readout:
+    """Adds to each label's score a weighted sum of some next tokens' log-probabilities, less their means."""
+
+    tokens: tuple[str, ...]
+    means: tuple[float, ...]
+    weights: tuple[tuple[float, ...], ...]
+    """For each token, one for each label."""
+
+
+@dataclass(frozen=True)
 class Prompt:
     instruction: str
     labels: tuple[str, ...]
@@ -28,6 +38,9 @@ class Prompt:
     template: Template = field(default_factory=Template)
     offsets: tuple[float, ...] | None = None
     """Added to the labels' log-probabilities. The model never sees them."""
+    top_tokens: int = 0
+    """How many of the likeliest next tokens an output shows, for a readout."""
+    readout: Readout | None = field(default=None, repr=False)
     weights: str | None = None
     """The hash of the trained weights that answer in the model's place."""
     locked: tuple[str, ...] = ()
@@ -47,6 +60,23 @@ class Prompt:
     def ending(self) -> str:
         """All that comes after the input."""
         return (self._instructing if self.template.instruction_last else "") + self.template.before_label
+
+    @property
+    def uses(self) -> str:
+        """What it takes to get its answers: the text alone, offsets, a readout or weights."""
+        return (
+            "weights"
+            if self.weights
+            else "readout"
+            if self.readout
+            else "offsets"
+            if self.offsets
+            else "text"
+        )
+
+    @property
+    def text_alone(self) -> "Prompt":
+        return replace(self, offsets=None, top_tokens=0, readout=None)
 
     def render(self, text: str = "{input}") -> str:
         return self.opening + text + self.ending

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from optikit.models.base import estimated_tokens
+from optikit.models.base import Sampler, estimated_tokens
 from optikit.prompts.paraphrase import BEAMS, tidy
 
 PROPOSER_CALLS = 20
@@ -14,17 +14,19 @@ PARAPHRASES = (
 
 
 class Proposer:
-    samples = False
     max_calls: int | None = PROPOSER_CALLS
 
     def __init__(self, model: Any, max_tokens: int) -> None:
         self._model, self._max_tokens = model, max_tokens
+        self.samples = isinstance(model, Sampler)
 
     @property
     def identity(self) -> str | None:
         return self._model.identity and f"{type(self).__name__} {self._model.identity} {self._max_tokens}"
 
     def reply(self, request: str, seed: int) -> Any:
+        if self.samples:
+            return self._model.sample(request, self._max_tokens, seed)
         return self._model.generate([request], self._max_tokens)[0]
 
 
@@ -35,6 +37,7 @@ class ServedParaphraser(Proposer):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model, 0)
+        self.samples = False
 
     def reply(self, request: str, seed: int) -> list[str]:
         limit = 2 * estimated_tokens(request) + 6

@@ -1,6 +1,7 @@
 """A result's prompt, for use outside optikit."""
 
 import logging
+from textwrap import shorten
 from typing import Literal
 
 from optikit.core.errors import InputError
@@ -22,18 +23,25 @@ def export(result: ResultSource, format: Literal["text", "messages"] = "text") -
     if run.prompt is None:
         raise InputError("That run searched a function, and has no prompt. Give the folder of one on a task.")
     if lost := not_carried(run):
-        log.warning("%s Use `optikit predict` to keep them.", lost)
+        log.warning("%s Use `optikit predict`.", lost)
+    if run.copied:
+        log.warning("%s", about_copies(run))
     if format == "text":
         return run.prompt_text
     return chat_messages(run.settings.get("system"), run.prompt.render(run.placeholder))
 
 
+def about_copies(run: Result) -> str:
+    quoted = ", ".join(repr(shorten(text, 80, placeholder="…")) for text in run.copied)
+    return f"The instruction copies text from your examples: {quoted}. Check that it may be shared."
+
+
 def not_carried(run: Result) -> str | None:
     if run.prompt and run.prompt.weights:
         return "The text cannot carry this result's trained weights, and is not the result without them."
-    if run.test_value_without_offsets is not None:
+    if run.text_test_value is not None:
         return (
-            f"The text cannot carry this result's offsets: without them its test {run.metric_words} is "
-            f"{run.test_value_without_offsets:.1f}, not {run.test_value:.1f}."
+            f"The text cannot carry this result's {run.uses}: alone, its test {run.metric_words} is "
+            f"{run.text_test_value:.1f}, not {run.test_value:.1f}."
         )
     return None

@@ -69,6 +69,7 @@ def _as_json(table: Comparison) -> Json:
     def row_json(row: Row) -> Json:
         return {
             "name": row.name,
+            "uses": row.uses,
             "values": row.values,
             "without_value": row.gaps,
             "mean": row.mean and {"value": row.mean.value, "low": row.mean.low, "high": row.mean.high},
@@ -105,6 +106,7 @@ def _record(table: Comparison, row: Row) -> dict[str, Json]:
         "budget": table.caps.queries,
         **{f"max_{unit}": cap for unit, cap in table.caps.caps().items() if unit != "queries"},
         "seeds": len(table.seeds),
+        **({} if table.numeric else {"uses": "/".join(row.uses)}),
         **{f"task:{task}": (row.values | row.gaps)[task] for task in table.tasks},
         "mean": mean and mean.value,
         "mean_low": mean and mean.low,

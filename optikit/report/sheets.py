@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from textwrap import shorten
 
 from optikit.core.budget import StopReason
@@ -41,7 +41,7 @@ class Section:
 
 
 def sections(tables: Sequence[Comparison]) -> list[Section]:
-    found = [Section(heading(table), list(_sheets(table))) for table in tables]
+    found = [Section(heading(table), [_with_uses(table, x) for x in _sheets(table)]) for table in tables]
     if len(tables) > 1 and any(row.gain for table in tables for row in table.rows):
         found.append(Section("All settings", [_overview(tables)]))
     return found
@@ -77,6 +77,14 @@ def _sheets(table: Comparison) -> Iterator[Sheet]:
         yield _smaller_budgets(table, budgets)
 
 
+def _with_uses(table: Comparison, sheet: Sheet) -> Sheet:
+    """A row that cannot be pasted into a chat window must not pass for one that can."""
+    uses = {row.name: "/".join(row.uses) or NONE for row in table.rows}
+    if set(uses.values()) <= {"text", NONE}:
+        return sheet
+    return replace(sheet, header=[*sheet.header, "Uses"], rows=[[*row, uses[row[0]]] for row in sheet.rows])
+
+
 def _values(table: Comparison) -> Sheet:
     several, seeds = len(table.tasks) > 1, len(table.seeds)
     averaged = any(row.mean for row in table.rows) or not table.numeric
@@ -99,6 +107,8 @@ def _values(table: Comparison) -> Sheet:
         )
     if ways := sorted({run.scoring for run in table.runs if run.scoring and "base_url" in run.settings}):
         notes.append(f"The server's labels were scored by: {', '.join(ways)}.")
+    if any(run.uses not in (None, "text") for run in table.runs):
+        notes.append("Only a row that uses text alone can be pasted elsewhere. The rest need `predict`.")
     what = "Best value" if table.numeric else f"Test {table.metric_words}"
     title = f"{what}, mean of {seeds} seed{'s' * (seeds > 1)}"
     return Sheet(title, header, rows, [*notes, *table.notes, *_remarks(table)])
@@ -201,9 +211,14 @@ def _overview(tables: Sequence[Comparison]) -> Sheet:
         for label, table, found in zip(labels, tables, gains, strict=True)
     ]
     baselines = " or ".join(dict.fromkeys(table.baseline for table in tables))
-    return Sheet(
-        f"Gain over {baselines}", ["Setting", *names], rows, ["A difference without * is not established."]
+    uses = (
+        f"{row.name} uses {' or '.join(row.uses)}."
+        for table in tables
+        for row in table.rows
+        if set(row.uses) - {"text"}
     )
+    notes = ["A difference without * is not established.", *dict.fromkeys(uses)]
+    return Sheet(f"Gain over {baselines}", ["Setting", *names], rows, notes)
 
 
 def _test_used(table: Comparison) -> str:
@@ -247,6 +262,8 @@ def _about(run: Result) -> Iterator[str]:
         yield f"{run.stop_reason}. {message}"
     if run.in_place_of:
         yield f"uses another model, {run.model}."
+    if run.copied:
+        yield "its instruction copies text from the examples. Read it before you share it."
     if run.unparsed:
         yield "some test replies named no label, and count as wrong."
     if run.cut_inputs:

@@ -12,7 +12,7 @@ from optikit.harness.result import Result
 from optikit.harness.store import PROMPT
 from optikit.models.served import WAYS
 from optikit.prompts.prompt import Prompt
-from optikit.report.export import not_carried
+from optikit.report.export import about_copies, not_carried
 from optikit.report.text import duration, facts, heading, plain, word_diff
 from optikit.report.verdict import digits, show_details, show_verdict
 
@@ -30,6 +30,8 @@ def show_run(console: Console, result: Result) -> None:
     console.print(plain(f"{result.title} on {result.task} ({model}seed {result.seed})", "bold"))
     if result.prompt or result.point is not None:
         show_candidate(console, result.prompt or result.point, result.steps, result.start, result.prompt_text)
+    if result.copied:
+        console.print(plain(f"\n{about_copies(result)}", "yellow"))
     if result.test_predictions:
         show_details(console, result)
     console.line(not result.changed)
@@ -39,7 +41,7 @@ def show_run(console: Console, result: Result) -> None:
     elif result.folder and result.prompt:
         console.print(plain(f"\nThe prompt is in {Path(result.folder) / PROMPT}"), soft_wrap=True)
         if lost := not_carried(result):
-            console.print(plain(lost))
+            console.print(plain(f"{lost} Use `optikit predict`, or search with --method race:fit=none."))
     show_verdict(console, result)
 
 
@@ -62,9 +64,13 @@ def _show_prompt(
         console.print(heading("Chosen checkpoint" if prompt.weights else "Accepted edits"))
         console.print(facts((f"{n}.", describe_step(step)) for n, step in enumerate(steps, 1)))
     # Unwrapped, so that a copy from the terminal has no line breaks of ours.
-    console.print(heading("Prompt (unchanged)" if prompt == start else "Prompt"))
+    unchanged = prompt.text_alone == start
+    console.print(heading("Prompt (unchanged)" if unchanged else "Prompt"))
     console.print(plain(text), soft_wrap=True)
-    if prompt.offsets:
+    if prompt.readout:
+        console.print(heading("Readout"))
+        console.print(f"The labels are read from {len(prompt.readout.tokens)} of the likeliest next tokens.")
+    elif prompt.offsets:
         console.print(heading("Offsets to add to the labels' log-probabilities (the text cannot carry them)"))
         console.print(
             facts((label, f"{x:+.3f}") for label, x in zip(prompt.labels, prompt.offsets, strict=True))

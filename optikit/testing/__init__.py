@@ -16,7 +16,7 @@ def check_method(method: MethodSource, *, model: LanguageModel | None = None) ->
     """Raise `AssertionError` for a method that breaks a rule, and return the problems that it ran on.
 
     It meets a function, a noisy function and a labelled task, and may refuse any. The task's model and
-    paraphraser are stand-ins that need no download. A method that trains needs a real `model`.
+    helpers are stand-ins that need no download. A method that trains needs a real `model`.
     """
     spec, built = resolve(method)
     ran, refusals, faults = [], [], []

@@ -12,7 +12,8 @@ from optikit.core.scalars import Choice, Float, Int
 from optikit.core.storage import Json
 from optikit.harness.benches import Bench, bench_for
 from optikit.harness.settings import Settings
-from optikit.models.base import LanguageModel
+from optikit.models.base import LanguageModel, TopTokens
+from optikit.prompts.writers import PROPOSER_CALLS
 from optikit.tasks.function import FunctionTask
 from optikit.tasks.task import Task
 
@@ -53,12 +54,25 @@ class StandInModel:
         logits[:, -1] += [0.5 if prompt.rfind("sun") > prompt.rfind("rain") else -0.5 for prompt in prompts]
         return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
+    def label_and_top_logprobs(
+        self, prompts: Sequence[str], labels: Sequence[str], count: int
+    ) -> tuple[np.ndarray, list[TopTokens]]:
+        rows = self.label_logprobs(prompts, labels)
+        return rows, [dict(zip(labels, row, strict=True)) for row in rows.tolist()]
+
 
 class StandInParaphraser:
     identity, samples, max_calls = "stand-in", False, None
 
     def reply(self, request: Json, seed: int) -> Json:
         return [f"{word} {request}" for word in ("please", "now", "just")]
+
+
+class StandInProposer:
+    identity, samples, max_calls = "stand-in proposer", True, PROPOSER_CALLS
+
+    def reply(self, request: Json, seed: int) -> Json:
+        return f"Say if the weather is good or bad, by rule {seed % 1000}."
 
 
 def benches(model: LanguageModel | None) -> Iterator[tuple[Bench, Meter]]:

@@ -15,8 +15,8 @@ from optikit.core.weights import weight_store
 from optikit.harness.benches import Bench
 from optikit.prompts.method import posed
 from optikit.prompts.paraphrase import Paraphraser
-from optikit.prompts.writers import ServedParaphraser
-from optikit.testing.problems import Meter, StandInParaphraser
+from optikit.prompts.writers import Proposer, ServedParaphraser
+from optikit.testing.problems import Meter, StandInParaphraser, StandInProposer
 
 SEED = 3
 # A prime, so that no score set divides it.
@@ -72,7 +72,7 @@ class Rig:
 
 
 class _Offline(Method):
-    """The method, with a stand-in for the paraphraser."""
+    """The method, with stand-ins for its helpers."""
 
     method: Any
 
@@ -80,10 +80,9 @@ class _Offline(Method):
         ask = run.ask
 
         def offline(helper: Helper, request: Json) -> Json:
-            return ask(
-                StandInParaphraser() if isinstance(helper, Paraphraser | ServedParaphraser) else helper,
-                request,
-            )
+            if isinstance(helper, Paraphraser | ServedParaphraser):
+                return ask(StandInParaphraser(), request)
+            return ask(StandInProposer() if isinstance(helper, Proposer) else helper, request)
 
         run.ask = offline  # type: ignore[method-assign]
         return self.method.search(run)

@@ -171,7 +171,7 @@ def test_predict_applies_offsets_and_an_export_says_what_it_loses(run):
     model = ScriptedModel(lambda _, text: [0, 2 + ("sun" in text)])
     optikit.optimize(weather(), "calibrate", model=model, score_size=10, test_size=20, out="out")
     assert optikit.predict("out", pandas.DataFrame({"text": ["rain", "sun"]}), model=model) == ["bad", "good"]
-    assert "without them its test balanced accuracy is 50.0, not 100.0" in run("export", "out")[2]
+    assert "alone, its test balanced accuracy is 50.0, not 100.0" in run("export", "out")[2]
 
 
 def test_predict_loads_trained_weights_and_gives_the_tests_predictions(run, tiny):

@@ -186,3 +186,20 @@ def test_no_prompts_give_an_empty_array_and_a_bare_string_is_refused(tiny):
     assert load(tiny("gpt2")).label_logprobs([], ["a", "b"]).shape == (0, 2)
     with pytest.raises(optikit.InputError, match="list of prompts"):
         load(tiny("gpt2")).label_logprobs("one prompt", ["a", "b"])
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("size", [7, 1024])
+def test_the_likeliest_tokens_are_those_of_a_plain_pass(tiny, architecture, size, monkeypatch):
+    model, labels = load(tiny(architecture)), ["Yes", "No"]
+    monkeypatch.setattr(model.batch_size, "tokens", size)
+    rows, tops = model.label_and_top_logprobs(PROMPTS, labels, 5)
+    np.testing.assert_allclose(rows, model.label_logprobs(PROMPTS, labels), atol=1e-5)
+    network, tokenizer = plain(tiny(architecture)).network, model.checkpoint.tokenizer
+    for question, top in zip(model._tokens.questions(PROMPTS, labels), tops, strict=True):
+        inputs = {"input_ids": torch.tensor([question.stem])}
+        if network.config.is_encoder_decoder:
+            inputs["decoder_input_ids"] = torch.tensor([[network.generation_config.decoder_start_token_id]])
+        best = network(**inputs).logits[0, -1].log_softmax(-1).topk(5)
+        expected = dict(zip(tokenizer.convert_ids_to_tokens(best.indices), best.values.tolist(), strict=True))
+        assert top == pytest.approx(expected, abs=1e-3)

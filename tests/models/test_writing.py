@@ -71,3 +71,9 @@ def test_without_a_chat_template_a_system_message_opens_the_text(tiny):
     assert told.identity != plain.identity
     with pytest.raises(InputError, match="no chat template"):
         optikit.load_model(tiny("t5"), chat=True)
+
+
+def test_a_sample_follows_its_seed_and_leaves_the_global_generator_alone(tiny):
+    model, state = optikit.load_model(tiny("gpt2"), "cpu"), torch.get_rng_state()
+    first, again, other = (model.sample(PROMPTS[0], 8, seed) for seed in (1, 1, 2))
+    assert first == again != other and torch.equal(state, torch.get_rng_state())

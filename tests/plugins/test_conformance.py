@@ -13,6 +13,7 @@ VARIANTS = [
     "grips:beam=2,restart=true",
     "grips:anneal=true",
     "local:beam=2",
+    "race:moves=propose+examples+labels,fit=none",
     "nevergrad:optimizer=OnePlusOne",
 ]
 
@@ -20,7 +21,7 @@ VARIANTS = [
 @pytest.mark.parametrize("spec", [*sorted(set(method_names()) - {*TRAINED, "manual"}), *VARIANTS])
 def test_our_methods_conform(spec):
     general = spec.partition(":")[0] in ("no-search", "random", "local", "optuna", "nevergrad")
-    assert check_method(spec) == (ALL if general else ALL[-1:])
+    assert check_method(spec) == (ALL if general else ALL[1:] if spec == "race" else ALL[-1:])
 
 
 @pytest.mark.parametrize("name", TRAINED)

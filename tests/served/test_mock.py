@@ -271,3 +271,24 @@ def test_workers_and_predict_reach_the_server_too(server, tmp_path):
     for named in {}, {"model": MODEL}, {"model": f"openai:{MODEL}"}:
         with pytest.raises(InputError, match="To send it your rows and key"):
             optikit.predict(elsewhere, ["sun"], **named)
+
+
+def telling(prompt):
+    """It always says good. Only its second thought tells the weather."""
+    if TRIAL in prompt:
+        return {"Yes": 0.9, "No": 0.1}
+    return {"good": 0.6, "bad": 0.2, "warm" if "sun" in prompt else "wet": 0.15, "the": 0.05}
+
+
+@pytest.mark.parametrize("method", ["calibrate:fit=readout", "race"])
+@pytest.mark.parametrize("gives", [("top-k",), ("echo", "top-k")])
+def test_a_readout_works_from_a_servers_likeliest_tokens(server, gives, method):
+    server.gives, server.replies = gives, telling
+    run = optimize(server, method)
+    assert (run.uses, run.start_test_value, run.test_value) == ("readout", 50, 100)
+
+
+def test_a_served_proposer_samples_from_the_runs_seed(server):
+    optimize(server, "opro", max_helper_calls=3)
+    seeds = [body["seed"] for body in server.answered if body["temperature"] == 1]
+    assert len(set(seeds)) == 3

@@ -22,6 +22,7 @@ from optikit.harness.settings import Settings, require_prices
 from optikit.harness.statistics import LEVEL, Sample, paired
 from optikit.models.base import Trained, Writer
 from optikit.models.local import LocalModel
+from optikit.prompts.copying import copied
 from optikit.prompts.evaluator import PromptEvaluator
 from optikit.prompts.method import PromptMethod, require_room
 from optikit.prompts.metrics import accuracy, balanced_accuracy, find_metric
@@ -90,13 +91,22 @@ class PromptBench(Bench):
 
     def found(self, evaluator: PromptEvaluator, problem: PromptProblem, outcome: Outcome) -> Fields:
         best = outcome.best.candidate
-        key, entry = evaluator.candidate_key(best), outcome.tally.entries.get(evaluator.candidate_key(best))
+        entry = outcome.tally.entries.get(evaluator.candidate_key(best))
+        best = best if best.readout else replace(best, top_tokens=0)  # So that any model can answer it.
+        key = evaluator.candidate_key(best)
         inputs = [example.input for example in _unshown(problem, best)]
         if entry and all(text in entry.outputs for text in inputs):
             self._known[key, *inputs] = [entry.outputs[text] for text in inputs]  # They have been paid for.
         scoring = getattr(self.settings.language_model, "scoring", "exact") if best.labels else None
         original = problem.start == self._start or not self._start.instruction
-        return {"start": problem.start, "start_is_original": original, "prompt": best, "scoring": scoring}
+        known = [problem.start.instruction, *problem.labels]
+        return {
+            "start": problem.start,
+            "start_is_original": original,
+            "prompt": best,
+            "scoring": scoring,
+            "copied": copied(best.instruction, known, [text for row in problem.examples for text in row]),
+        }
 
     def best(self, result: Result) -> Prompt | None:
         return result.prompt
@@ -107,7 +117,10 @@ class PromptBench(Bench):
         gold, unshown = [example.label for example in test], _unshown(problem, best)
         outputs = self._outputs(evaluator, best, test)
         after = problem.predict(best, outputs)
-        before = problem.predict(problem.start, self._outputs(evaluator, problem.start, test))
+        of_start = (
+            outputs if best.text_alone == problem.start else self._outputs(evaluator, problem.start, test)
+        )
+        before = problem.predict(problem.start, of_start)
         score = problem.score(best, unshown, self._outputs(evaluator, best, unshown)) if unshown else None
         model = evaluator.model_for(best)
         fields = {
@@ -121,10 +134,8 @@ class PromptBench(Bench):
             "cut_inputs": evaluator.count_cut(best, [*unshown, *test]),
             **self._gain(gold, before, after),
         }
-        if best.offsets:
-            fields["test_value_without_offsets"] = metric.of_set(
-                gold, problem.predict(replace(best, offsets=None), outputs)
-            )
+        if best.offsets or best.readout:
+            fields["text_test_value"] = metric.of_set(gold, problem.predict(best.text_alone, outputs))
         if not best.labels:
             return fields
         return fields | {

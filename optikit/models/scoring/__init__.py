@@ -15,11 +15,12 @@ from optikit.models.scoring.general import GeneralScorer
 from optikit.models.scoring.packed import PackedScorer
 from optikit.models.scoring.seq2seq import Seq2SeqScorer
 from optikit.models.scoring.t5 import T5Scorer
+from optikit.models.scoring.top import Top
 from optikit.models.tokens import Question
 
 
 class Scorer(Protocol):
-    def label_logprobs(self, questions: Sequence[Question]) -> Tensor: ...
+    def label_logprobs(self, questions: Sequence[Question], top: Top | None = None) -> Tensor: ...
 
 
 def general_scorer(network: Any, size: BatchSize) -> GeneralScorer:

@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from optikit.models.batching import BatchSize, batches, padded
+from optikit.models.scoring.top import Top
 from optikit.models.tokens import Ids, Question
 
 
@@ -30,9 +31,11 @@ class GeneralScorer(ABC):
     def read_tails(self, state: Any, rows: list[int], tails: list[Ids]) -> Tensor:
         """Go on from those rows of a state. Log-probabilities after every token, tail after tail."""
 
-    def label_logprobs(self, questions: Sequence[Question]) -> Tensor:
+    def label_logprobs(self, questions: Sequence[Question], top: Top | None = None) -> Tensor:
         totals = torch.zeros(len(questions), len(questions[0].branches), dtype=torch.float64)
         for batch, logprobs, state in self.read_stems([question.stem for question in questions]):
+            if top:
+                top.note(batch, logprobs)
             asked = [questions[i] for i in batch]
             first = self.tensor([[branch[0] for branch in question.branches] for question in asked])
             totals[batch] = logprobs.gather(1, first).cpu() + self._later_tokens(asked, state)

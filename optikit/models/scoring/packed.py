@@ -10,6 +10,8 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from optikit.models.batching import BatchSize
+from optikit.models.kernels import linear
+from optikit.models.scoring.top import Top
 from optikit.models.scoring.tree import PathAttention, Tree, add_terms
 from optikit.models.tokens import Question
 
@@ -45,7 +47,7 @@ class PackedScorer:
         config = network.config
         return config.model_type in FAMILIES and not getattr(config, "sliding_window", None)
 
-    def label_logprobs(self, questions: Sequence[Question]) -> Tensor:
+    def label_logprobs(self, questions: Sequence[Question], top: Top | None = None) -> Tensor:
         tree = Tree(questions, self.network.device)
         attention, words = PathAttention(tree), self.network.get_output_embeddings().weight
         totals = torch.zeros(tree.shape, dtype=torch.float64)
@@ -56,8 +58,10 @@ class PackedScorer:
                     position_ids=stretch.depths[None],
                     use_cache=False,
                     over_tree=partial(attention, stretch.blocks),
-                ).last_hidden_state
-            add_terms(totals.view(1, -1), stretch.terms, states[:, stretch.read], words)
+                ).last_hidden_state[:, stretch.read]
+            add_terms(totals.view(1, -1), stretch.terms, states, words)
+            if top and len(stretch.ends):
+                top.note(stretch.ends[:, 1].tolist(), linear(states[0, stretch.ends[:, 0]], words))
         return totals.log_softmax(-1)
 
     @contextmanager

@@ -10,6 +10,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 
 from optikit.models.batching import BatchSize, batches
+from optikit.models.kernels import linear
+from optikit.models.scoring.top import Top
 from optikit.models.scoring.tree import PathAttention, Tree, add_terms
 from optikit.models.tokens import Ids, Question
 
@@ -28,7 +30,7 @@ class T5Scorer:
         # In float16 T5 overflows, and transformers' own pass clamps it.
         return network.config.model_type == "t5" and network.dtype != torch.float16
 
-    def label_logprobs(self, questions: Sequence[Question]) -> Tensor:
+    def label_logprobs(self, questions: Sequence[Question], top: Top | None = None) -> Tensor:
         start = (self.network.generation_config.decoder_start_token_id,)
         tree = Tree([Question(start, questions[0].branches)], self.network.device)
         totals = torch.zeros(len(questions), tree.shape[1], dtype=torch.float64)
@@ -43,7 +45,9 @@ class T5Scorer:
                 for part in parts
                 for i, x in zip(part, self._encode([stems[i] for i in part], bias), strict=True)
             }
-            totals[batch] = self._decode([encoded[i] for i in range(len(batch))], tree)
+            totals[batch], opening = self._decode([encoded[i] for i in range(len(batch))], tree)
+            if top:
+                top.note(batch, linear(opening, self.network.lm_head.weight))
         return totals.log_softmax(-1)
 
     def _encode(self, stems: list[Ids], bias: Tensor) -> Sequence[Tensor]:
@@ -59,7 +63,8 @@ class T5Scorer:
             states = feed_forward(states + own.SelfAttention.o(torch.cat(mixed, 1).flatten(2)))
         return encoder.final_layer_norm(states)[0].split(lengths)
 
-    def _decode(self, encoded: list[Tensor], tree: Tree) -> Tensor:
+    def _decode(self, encoded: list[Tensor], tree: Tree) -> tuple[Tensor, Tensor]:
+        """The labels' totals, and the final states from which the first token is written."""
         network, decoder, rows = self.network, self.network.decoder, len(encoded)
         source = pad_sequence(encoded, batch_first=True)
         mask = pad_sequence([x.new_ones(len(x), dtype=torch.bool) for x in encoded], True)[:, None, None]
@@ -82,7 +87,9 @@ class T5Scorer:
             if network.config.scale_decoder_outputs:
                 states *= network.config.d_model**-0.5
             add_terms(totals, stretch.terms, states, network.lm_head.weight)
-        return totals
+            if len(stretch.ends):
+                opening = states[:, 0]
+        return totals, opening
 
     def _crossing(self, layer: Any, source: Tensor, mask: Tensor, nodes: int) -> Any:
         """Cross-attention as a function of the queries, by whichever order of multiplying is cheaper."""

@@ -42,7 +42,9 @@ class Stretch(NamedTuple):
     depths: Tensor
     blocks: list[Block]
     read: Tensor
-    """The nodes that a label's token follows."""
+    """The nodes that end a stem, or that a label's token follows."""
+    ends: Tensor
+    """For each stem that ends here: its place in `read`, and its question's row."""
     terms: Tensor
     """For each such token: its place in `read`, its id, its label's slot, and 1 if it needs normalising."""
 
@@ -55,6 +57,7 @@ class Tree:
         tokens: list[int] = []
         depths: list[int] = []
         terms: list[tuple[int, int, int, bool]] = []
+        ends: list[tuple[int, int]] = []
         path: list[int] = []
         last: Ids = ()
         for row, (stem, branches) in sorted(enumerate(questions), key=lambda pair: pair[1].stem):
@@ -70,6 +73,8 @@ class Tree:
                 terms += [
                     (path[len(stem) - 1 + i], branch[i], slot, i > fork) for i in range(fork, len(branch))
                 ]
+            ends.append((path[len(stem) - 1], row))
+        self.ends = torch.tensor(sorted(ends))
         self.tokens, self.depths, self.height = torch.tensor(tokens), torch.tensor(depths), max(depths) + 1
         self.terms = torch.tensor(sorted(terms), dtype=torch.long).view(-1, 4)
         self.block = CPU_BLOCK if device.type == "cpu" else ACCELERATOR_BLOCK
@@ -78,14 +83,18 @@ class Tree:
 
     def stretches(self, size: int, bias: Callable[[Tensor, Tensor], Tensor]) -> Iterator[Stretch]:
         """`bias` gives attention's bias from the depths of the nodes and of the keys."""
-        nodes = self.terms[:, 0].contiguous()
+        tables = [(table, table[:, 0].contiguous()) for table in (self.ends, self.terms)]
         for start in range(0, len(self.tokens), size):
             tokens, depths = (x[start : start + size].to(self.device) for x in (self.tokens, self.depths))
-            first, end = torch.searchsorted(nodes, torch.tensor([start, start + size]))
-            terms = self.terms[first:end].to(self.device, copy=True)
-            read, terms[:, 0] = (terms[:, 0] - start).unique(return_inverse=True)
+            bounds = torch.tensor([start, start + size])
+            ends, terms = (
+                table[slice(*torch.searchsorted(nodes, bounds))].to(self.device, copy=True)
+                for table, nodes in tables
+            )
+            read, places = (torch.cat([ends[:, 0], terms[:, 0]]) - start).unique(return_inverse=True)
+            ends[:, 0], terms[:, 0] = places.split([len(ends), len(terms)])
             blocks = [_block(depths, i, self.block, bias) for i in range(0, len(tokens), self.block)]
-            yield Stretch(tokens, depths, blocks, read, terms)
+            yield Stretch(tokens, depths, blocks, read, ends, terms)
 
 
 def _block(depths: Tensor, start: int, size: int, bias: Callable[[Tensor, Tensor], Tensor]) -> Block:

@@ -11,12 +11,12 @@ import numpy as np
 from optikit.core.errors import InputError, Outage
 from optikit.core.purse import Purse
 from optikit.core.storage import Json, digest
-from optikit.models.base import UNKNOWN_CONTEXT, estimated_tokens, first_line, with_system
+from optikit.models.base import UNKNOWN_CONTEXT, TopTokens, estimated_tokens, first_line, with_system
 from optikit.models.options import OPENAI, ModelOptions
 from optikit.models.replies import without_thinking
 from optikit.models.served.batch import answer_all
 from optikit.models.served.dialogue import TRIAL, Dialogue
-from optikit.models.served.scorers import SCORERS, SPARE_TOKENS, Lacking, Scorer, scored
+from optikit.models.served.scorers import SCORERS, SPARE_TOKENS, Lacking, Scorer, first_tokens, scored
 from optikit.models.served.server import RETRIES, Rejected, Server
 
 log = logging.getLogger(__name__)
@@ -98,12 +98,30 @@ class ServedModel:
         """A reply that names no label gives a row of NaN."""
         tokens, scorer = self._label_tokens(labels), self._trial.scorer
         rows = self._all(
-            lambda talk, x: scored(scorer, talk, x, labels, tokens).tolist(), prompts, list(labels)
+            lambda talk, x: scored(scorer, talk, x, labels, tokens).labels.tolist(), prompts, list(labels)
         )
         return np.reshape(rows, (len(prompts), len(labels)))
 
+    def label_and_top_logprobs(
+        self, prompts: Sequence[str], labels: Sequence[str], count: int
+    ) -> tuple[np.ndarray, list[TopTokens]]:
+        """A server shows 20 tokens, or 100, whatever the count."""
+
+        def both(talk: Dialogue, prompt: str) -> Json:
+            row, top = scored(self._trial.scorer, talk, prompt, labels, self._label_tokens(labels))
+            return row.tolist(), first_tokens(talk, prompt) if top is None else top
+
+        found = self._all(both, prompts, [list(labels), "top"])
+        return np.reshape([row for row, _ in found], (len(prompts), len(labels))), [top for _, top in found]
+
     def generate(self, prompts: Sequence[str], max_tokens: int) -> list[str]:
-        replies = self._all(lambda talk, prompt: talk.reply(prompt, max_tokens), prompts, max_tokens)
+        return self._write(prompts, max_tokens)
+
+    def sample(self, prompt: str, max_tokens: int, seed: int) -> str:
+        return self._write([prompt], max_tokens, temperature=1, seed=seed % 2**31)[0]
+
+    def _write(self, prompts: Sequence[str], max_tokens: int, **how: Json) -> list[str]:
+        replies = self._all(lambda talk, x: talk.reply(x, max_tokens, **how), prompts, [max_tokens, how])
         return list(map(without_thinking if self._trial.dialogue.chat else first_line, replies))
 
     def _label_tokens(self, labels: Sequence[str]) -> int:

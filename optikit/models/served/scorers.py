@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from optikit.core.errors import Outage
 from optikit.core.storage import Json
+from optikit.models.base import TopTokens
 from optikit.models.replies import Position, certain, from_top_k, parse_label
 from optikit.models.served.dialogue import ATTEMPTS, Dialogue, written
 from optikit.models.tokens import Ids, one_starts_another, shared_length
@@ -16,14 +18,21 @@ FORCED_TOP_K = 100
 # Beyond the longest label, for a reply that wraps it in a sentence.
 SPARE_TOKENS = 24
 
-Scorer = Callable[[Dialogue, str, Sequence[str], int], np.ndarray]
+
+class Scores(NamedTuple):
+    labels: np.ndarray
+    top: TopTokens | None
+    """The likeliest first tokens of a reply. `None` if they would take another request."""
+
+
+Scorer = Callable[[Dialogue, str, Sequence[str], int], Scores]
 
 
 class Lacking(Outage):
     """The answer has not what this way of scoring reads."""
 
 
-def echoed(dialogue: Dialogue, prompt: str, labels: Sequence[str], _: int) -> np.ndarray:
+def echoed(dialogue: Dialogue, prompt: str, labels: Sequence[str], _: int) -> Scores:
     """As vLLM does it: it reads the prompt with each label, and gives every token's log-probability."""
 
     def read(label: str) -> list[tuple[str, float]]:
@@ -50,10 +59,10 @@ def echoed(dialogue: Dialogue, prompt: str, labels: Sequence[str], _: int) -> np
     if one_starts_another(_tokens(readings), labels):
         readings = [read(label + ("." if dialogue.chat else "\n")) for label in labels]
     shared = shared_length(_tokens(readings))
-    return np.array([sum(logprob for _, logprob in reading[shared:]) for reading in readings])
+    return Scores(np.array([sum(logprob for _, logprob in reading[shared:]) for reading in readings]), None)
 
 
-def forced(dialogue: Dialogue, prompt: str, labels: Sequence[str], _: int) -> np.ndarray:
+def forced(dialogue: Dialogue, prompt: str, labels: Sequence[str], _: int) -> Scores:
     """As llama.cpp does it: a token that `logit_bias` forces is reported with its true log-probability."""
     server, root = dialogue.server, dialogue.server.url.removesuffix("/v1")
 
@@ -89,24 +98,25 @@ def forced(dialogue: Dialogue, prompt: str, labels: Sequence[str], _: int) -> np
     if one_starts_another(texts, labels):
         texts = tokens("." if dialogue.chat else "\n")
     shared = min(shared_length(texts), min(map(len, texts)) - 1)
-    return np.array([sum(logprob(ids[:n], ids[n]) for n in range(shared, len(ids))) for ids in texts])
+    totals = [sum(logprob(ids[:n], ids[n]) for n in range(shared, len(ids))) for ids in texts]
+    top = {f"<{token}>": x for token, x in likeliest(texts[0][:shared]).items() if x is not None}
+    return Scores(np.array(totals), top)
 
 
-def top_k(dialogue: Dialogue, prompt: str, labels: Sequence[str], reply_tokens: int) -> np.ndarray:
-    how = {"logprobs": True, "top_logprobs": TOP_K} if dialogue.chat else {"logprobs": TOP_K}
-    answer = dialogue.ask(prompt, reply_tokens, **how)
+def top_k(dialogue: Dialogue, prompt: str, labels: Sequence[str], reply_tokens: int) -> Scores:
+    answer, positions = _with_likeliest(dialogue, prompt, reply_tokens)
     if not written(answer) and not dialogue.reply(prompt, reply_tokens):
-        return certain(None, len(labels))
-    if not (positions := _positions(answer["choices"][0].get("logprobs") or {})) or not written(answer):
+        return Scores(certain(None, len(labels)), {})
+    if not positions or not written(answer):
         raise Lacking(f"{dialogue.server.url} gave no log-probabilities")
     said, found = parse_label(written(answer), labels), from_top_k(positions, labels)
     # A reply that names its label only after other words knows better than its first tokens do.
     late = said is not None and from_top_k([(token, ()) for token, _ in positions], labels) is None
-    return certain(said, len(labels)) if found is None or late else found
+    return Scores(certain(said, len(labels)) if found is None or late else found, dict(positions[0][1]))
 
 
-def parsed(dialogue: Dialogue, prompt: str, labels: Sequence[str], reply_tokens: int) -> np.ndarray:
-    return certain(parse_label(dialogue.reply(prompt, reply_tokens), labels), len(labels))
+def parsed(dialogue: Dialogue, prompt: str, labels: Sequence[str], reply_tokens: int) -> Scores:
+    return Scores(certain(parse_label(dialogue.reply(prompt, reply_tokens), labels), len(labels)), {})
 
 
 SCORERS: list[tuple[str, Scorer]] = [
@@ -119,16 +129,27 @@ SCORERS: list[tuple[str, Scorer]] = [
 
 def scored(
     scorer: Scorer, dialogue: Dialogue, prompt: str, labels: Sequence[str], reply_tokens: int
-) -> np.ndarray:
+) -> Scores:
     """Normalised over the labels. An answer that lacks its log-probabilities is asked for again."""
     for attempt in range(1, ATTEMPTS + 1):
         try:
-            logprobs = scorer(dialogue, prompt, labels, reply_tokens)
+            logprobs, top = scorer(dialogue, prompt, labels, reply_tokens)
             break
         except Lacking:
             if attempt == ATTEMPTS:
                 raise
-    return logprobs if np.isnan(logprobs).any() else logprobs - np.logaddexp.reduce(logprobs)
+    return Scores(logprobs if np.isnan(logprobs).any() else logprobs - np.logaddexp.reduce(logprobs), top)
+
+
+def first_tokens(dialogue: Dialogue, prompt: str) -> TopTokens:
+    _, positions = _with_likeliest(dialogue, prompt, 1)
+    return dict(positions[0][1]) if positions else {}
+
+
+def _with_likeliest(dialogue: Dialogue, prompt: str, reply_tokens: int) -> tuple[Json, list[Position]]:
+    how = {"logprobs": True, "top_logprobs": TOP_K} if dialogue.chat else {"logprobs": TOP_K}
+    answer = dialogue.ask(prompt, reply_tokens, **how)
+    return answer, _positions(answer["choices"][0].get("logprobs") or {})
 
 
 def _lead(text: str) -> str:

@@ -1,0 +1,31 @@
+"""From a model's outputs to its answers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from optikit.core.storage import Json
+from optikit.prompts.prompt import Prompt
+
+
+def predictions(prompt: Prompt, outputs: Sequence[Json], labels: Sequence[str]) -> list[str]:
+    """Among the task's `labels`, whatever the prompt's words for them. A reply that named none is empty."""
+    if not prompt.labels:
+        return list(outputs)
+    scores = label_logprobs(outputs, len(prompt.labels)) + np.asarray(prompt.offsets or 0.0)
+    if readout := prompt.readout:
+        scores += np.nan_to_num(token_logprobs(outputs, readout.tokens) - readout.means) @ readout.weights
+    return ["" if np.isnan(row[0]) else labels[row.argmax()] for row in scores]
+
+
+def label_logprobs(outputs: Sequence[Json], labels: int) -> np.ndarray:
+    """An array [outputs, labels], with NaN where no label was named."""
+    rows = (output["labels"] if isinstance(output, dict) else output for output in outputs)
+    return np.reshape([row or [np.nan] * labels for row in rows], (len(outputs), labels))
+
+
+def token_logprobs(outputs: Sequence[Json], tokens: Sequence[str]) -> np.ndarray:
+    """An array [outputs, tokens]. A token that is not shown counts as the least likely one that is."""
+    tops = ((output["top"], min(output["top"].values(), default=np.nan)) for output in outputs)
+    rows = [[top.get(token, least) for token in tokens] for top, least in tops]
+    return np.reshape(rows, (len(outputs), len(tokens)))

@@ -1,0 +1,44 @@
+"""Text that a new instruction took from the examples, such as a customer's name."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+import regex
+
+# Fewer words in a row are shared by chance.
+RUN = 5
+
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+(?:[-.@/]\w+)*")
+# A word with a digit or an @ in it, or with a capital where no sentence begins.
+_PARTICULAR = regex.compile(r"(?<![-.@/\w])(?=[-.@/\w]{3})(?:(?=[-./\w]*[\d@])|(?<=[\w,] )(?=\p{Lu}))")
+
+
+def copied(instruction: str, known: Iterable[str], texts: Sequence[str]) -> tuple[str, ...]:
+    """Runs of words, and names and numbers, that stand in one of the texts and in nothing `known`."""
+    known_words = [_words(text.casefold()) for text in known]
+    their_words = [_words(text) for text in texts]
+    runs = {run for words in their_words for run in _runs(words)}.difference(*map(_runs, known_words))
+    # A word that is ever written in lower case is no name.
+    ordinary = {word for words in their_words for word in words if word.isalpha()}.union(*known_words)
+    written = {word for words in their_words for word in words}
+    particular = {word for text in (instruction, *texts) for word in _particular(text)}
+
+    words = list(_WORD.finditer(instruction))
+    taken = [x[0] in particular and x[0] in written and x[0].casefold() not in ordinary for x in words]
+    for start, run in enumerate(_runs([word[0] for word in words])):
+        if run in runs:
+            taken[start : start + RUN] = [True] * RUN
+    stretches = (list(group) for hit, group in groupby(zip(words, taken, strict=True), lambda x: x[1]) if hit)
+    return tuple(dict.fromkeys(instruction[x[0][0].start() : x[-1][0].end()] for x in stretches))
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def _particular(text: str) -> list[str]:
+    return [word[0] for word in _WORD.finditer(text) if _PARTICULAR.match(text, word.start())]
+
+
+def _runs(words: Sequence[str]) -> list[tuple[str, ...]]:
+    return [tuple(map(str.casefold, words[i : i + RUN])) for i in range(len(words) - RUN + 1)]

@@ -1,0 +1,129 @@
+"""Fits how an answer is read, to outputs that have been paid for. docs/methods.md has the method."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from optikit.core.storage import Json
+from optikit.prompts.answers import label_logprobs, token_logprobs
+from optikit.prompts.prompt import Prompt, Readout
+
+Fit = Literal["none", "offsets", "readout"]
+
+# 1,000 do no better, and make a journal three times as long.
+TOP_TOKENS = 300
+FOLDS = 5
+# Of the readout, for each standardised token.
+RIDGE = 0.5
+LEAST_SPREAD = 0.05
+# These keep a fit finite when the labels can be told apart perfectly.
+SCALE_PENALTY, OFFSET_PENALTY = 0.5, 0.01
+# Where the scales of the labels' standardised scores and of the readout's begin.
+USUAL_SCALES = np.array([0.5, 2.0])
+
+
+class _Linear(NamedTuple):
+    sharpness: float
+    """It changes no answer, but without it offsets would have to make up for a model that is too sure."""
+    offsets: np.ndarray
+    means: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One prompt's outputs on labelled examples."""
+
+    labels: np.ndarray
+    features: np.ndarray
+    tokens: tuple[str, ...]
+    gold: np.ndarray
+
+    @classmethod
+    def of(cls, outputs: Sequence[Json], gold: Sequence[int], labels: int) -> "Observed":
+        shown = Counter(token for output in outputs if isinstance(output, dict) for token in output["top"])
+        tokens = tuple(token for token, _ in shown.most_common(TOP_TOKENS))
+        features = token_logprobs(outputs, tokens) if tokens else np.zeros((len(outputs), 0))
+        return cls(label_logprobs(outputs, labels), features, tokens, np.array(gold))
+
+    @property
+    def named(self) -> np.ndarray:
+        return ~np.isnan(self.labels[:, 0])
+
+    def fitted(self, prompt: Prompt, fit: Fit) -> Prompt:
+        """The prompt, with what is fitted to all the examples."""
+        linear = self._fit(fit, self.named)
+        offsets = _rounded(linear.offsets) if linear.offsets.any() else None
+        if not linear.weights.any():
+            return replace(prompt, offsets=offsets, readout=None)
+        readout = Readout(self.tokens, _rounded(linear.means), tuple(map(_rounded, linear.weights)))
+        return replace(prompt, offsets=offsets, readout=readout)
+
+    def held_out(self, fit: Fit) -> np.ndarray:
+        """Each example's log-probabilities of the labels, by a fit that did not see it."""
+        from scipy.special import log_softmax
+
+        folds = np.argsort(np.argsort(self.gold, kind="stable")) % FOLDS
+        logits = self.labels.copy()
+        for fold in np.unique(folds):
+            held, linear = folds == fold, self._fit(fit, self.named & (folds != fold))
+            logits[held] += (
+                np.nan_to_num(self.features[held] - linear.means) @ linear.weights + linear.offsets
+            )
+            logits[held] *= linear.sharpness
+        return log_softmax(logits, axis=1)
+
+    def _fit(self, fit: Fit, rows: np.ndarray) -> _Linear:
+        """Nothing is known of a label with no example, so its offset and weights stay zero."""
+        offsets, means = np.zeros(self.labels.shape[1]), np.zeros(len(self.tokens))
+        weights = np.zeros((len(means), len(offsets)))
+        seen, gold = np.unique(self.gold[rows], return_inverse=True)
+        if len(seen) < 2:
+            return _Linear(1.0, offsets, means, weights)
+        targets, own = np.eye(len(seen))[gold], self.labels[rows][:, seen]
+        spread = (own - own.mean(axis=1, keepdims=True)).std(axis=0).mean() + LEAST_SPREAD
+        parts = [own / spread]
+        if fit == "readout" and not np.isnan(self.features[rows]).all():
+            means = np.nanmean(self.features[rows], axis=0)
+            weights[:, seen], left_out = _ridge(np.nan_to_num(self.features[rows] - means), targets)
+            parts.append(left_out)
+        scales, offsets[seen] = _mix(np.array(parts), targets, with_offsets=fit != "none")
+        sharpness = scales[0] / spread
+        return _Linear(sharpness, offsets / sharpness, means, weights * scales[-1] / sharpness)
+
+
+def _ridge(centred: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Its weights, and for each example the prediction of a fit to all the others."""
+    spreads, targets = centred.std(axis=0) + LEAST_SPREAD, targets - targets.mean(axis=0)
+    left, sizes, right = np.linalg.svd(centred / spreads, full_matrices=False)
+    shrunk = sizes / (sizes**2 + RIDGE * len(spreads))
+    weights = right.T * shrunk @ (left.T @ targets) / spreads[:, None]
+    leverages = 1 / len(targets) + left**2 @ (sizes * shrunk)
+    return weights, targets - (targets - centred @ weights) / (1 - leverages[:, None])
+
+
+def _mix(parts: np.ndarray, targets: np.ndarray, with_offsets: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A scale for each part and an offset for each label, by logistic loss. Every label weighs the same."""
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    count, sizes = len(parts), targets.sum(axis=0)
+    shares, usual = (targets @ (sizes.mean() / sizes))[:, None], USUAL_SCALES[:count]
+    penalties = np.repeat([SCALE_PENALTY, OFFSET_PENALTY], [count, len(sizes)])
+
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        scales = usual * np.exp(point[:count])
+        logprobs = log_softmax(np.tensordot(scales, parts, 1) + point[count:], axis=1)
+        errors = shares * (np.exp(logprobs) - targets)
+        gradient = np.append(scales * (parts * errors).sum(axis=(1, 2)), with_offsets * errors.sum(axis=0))
+        return penalties @ point**2 - (shares * targets * logprobs).sum(), gradient + 2 * penalties * point
+
+    best = minimize(loss_and_gradient, np.zeros(len(penalties)), jac=True, method="L-BFGS-B").x
+    return usual * np.exp(best[:count]), best[count:] - best[count:].mean()
+
+
+def _rounded(values: np.ndarray) -> tuple[float, ...]:
+    return tuple(float(f"{value:.5g}") for value in values)

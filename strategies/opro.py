@@ -1,0 +1,61 @@
+"""OPRO (Yang et al. 2023): a helper model reads the scored instructions, and writes a better one."""
+
+import re
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from optikit.core.run import Run
+from optikit.prompts.problem import PromptProblem
+
+from .proposing import Proposing, excerpt, rewritten
+
+REQUEST = """I am looking for the best instruction to give a language model for a task.
+
+These are examples of the task:
+
+{examples}
+
+These instructions have been tried. They are in order of their scores, and a higher score is better:
+
+{history}
+
+Write one new instruction that differs from these and will score higher. It must work for any example of \
+the task. Put it between <INS> and </INS>, and write nothing else."""
+
+
+class Opro(Proposing):
+    """Has a helper model propose instructions from those tried so far and their scores."""
+
+    history: PositiveInt = 20
+    """How many of the best instructions the helper is shown."""
+    exemplars: NonNegativeInt = 3
+    """How many examples of the task it is shown, drawn anew at each step."""
+    candidates: PositiveInt = 1
+    """Proposals in a step. The paper has 8, and many more steps than 20 helper calls allow."""
+
+    def search(self, run: Run) -> None:
+        problem: PromptProblem = run.problem
+        helper, prompts, scores = self.helper(problem), [problem.start], {}
+        while True:
+            for prompt, outputs in zip(prompts, run.evaluate(prompts), strict=True):
+                scores[prompt.instruction] = problem.score(prompt, problem.examples, outputs)
+            request = self._request(run, scores)
+            proposals = (_instruction(run.ask(helper, request)) for _ in range(self.candidates))
+            prompts = [prompt for text in proposals if (prompt := rewritten(problem, text))]
+
+    def _request(self, run: Run, scores: dict[str, float]) -> str:
+        examples = run.problem.examples
+        shown = [examples[i] for i in run.rng.permutation(len(examples))[: self.exemplars]]
+        best = sorted(scores, key=scores.__getitem__)[-self.history :]
+        return REQUEST.format(
+            examples="\n\n".join(
+                f"Input: {excerpt(x.input)}\nRight output: {excerpt(x.label)}" for x in shown
+            ),
+            history="\n\n".join(f"<INS>{text}</INS>\nScore: {scores[text]:.3g}" for text in best),
+        )
+
+
+def _instruction(reply: str) -> str:
+    """A small model often leaves out one tag, or both."""
+    after_opening = re.split(r"(?i)<INS>", reply, maxsplit=1)[-1]
+    return re.split(r"(?i)</?INS>|\nScore:", after_opening)[0].strip()

@@ -1,0 +1,79 @@
+"""Rivals race on growing slices of the score set, and the winner must show that it beats the champion."""
+
+import itertools
+import math
+from typing import Any
+
+from pydantic import NonNegativeFloat, PositiveInt
+
+from optikit.core.budget import Budget, StopReason
+from optikit.core.errors import Refused
+from optikit.core.method import Several
+from optikit.core.problem import Problem
+from optikit.core.run import Run
+from optikit.prompts.fitting import Fit
+from optikit.prompts.method import PromptMethod, require_queries
+from optikit.prompts.problem import PromptProblem
+
+from .halving import affordable, lead, slice_sizes, winner
+from .moves import Move, Moves
+from .tracks import PromptTrack, SpaceTrack, Track
+
+
+class Race(PromptMethod):
+    """Races changes to the prompt, drops the losers early, and fits how the answer is read."""
+
+    needs = "a labelled task, or a noisy function"
+    takes_functions = True
+
+    fit: Fit = "readout"
+    """The most that may be fitted. With none the result is text alone, which can be pasted anywhere."""
+    moves: Several[Move] | None = None
+    """What may change. Unless told, template+edit, and also examples+propose if the model is served or a
+    function, or a proposer is named."""
+    proposer: str | None = None
+    """For the move propose, as the option of opro."""
+    candidates: PositiveInt = 24
+    """The most rivals in one heat."""
+    evidence: NonNegativeFloat = 1.0
+    """The standard errors by which a heat's winner must lead the champion to take its place."""
+    patience: PositiveInt = 2
+    """Heats in a row with no new champion that end the search for a prompt."""
+
+    def check(self, problem: Problem, budget: Budget) -> None:
+        require_queries(budget, len(problem.examples), "scoring the start")
+        if isinstance(problem, PromptProblem):
+            return
+        if len(problem.examples) == 1:
+            raise Refused("It needs examples or noise seeds to race on. Use local, optuna or nevergrad.")
+        if given := sorted(self.model_fields_set - {"candidates", "evidence"}):
+            raise Refused(f"{given[0]} is an option for prompts, and this is a function. Drop it.")
+
+    def search(self, run: Run) -> StopReason:
+        track, stale = self.track(run), 0
+        champion = track.start
+        track.crown(champion, track.examples([champion]))
+        sizes = slice_sizes(len(run.problem.examples), track.least_slice)
+        while count := affordable(_queries_left(run), sizes, self.candidates):
+            if not (rivals := list(itertools.islice(track.rivals(champion), count))):
+                return StopReason.EXHAUSTED
+            examples = track.examples([champion, *rivals])
+            best = winner(rivals, track.merits, examples, sizes)
+            if lead(track.merits(best, examples), track.merits(champion, examples)) > self.evidence:
+                champion, stale = best, 0
+                track.crown(champion, examples)
+            elif (stale := stale + 1) == self.patience and isinstance(track, PromptTrack):
+                return StopReason.PATIENCE
+        return StopReason.BUDGET
+
+    def track(self, run: Run) -> Track[Any]:
+        if isinstance(run.problem, PromptProblem):
+            return PromptTrack(run, self.fit, Moves(run, self.moves, self.proposer))
+        return SpaceTrack(run)
+
+
+def _queries_left(run: Run) -> float:
+    spent = run.spent
+    return min(
+        run.remaining, run.remaining_tokens * spent.queries / spent.tokens if spent.tokens else math.inf
+    )

@@ -1,0 +1,51 @@
+"""Successive halving. It knows nothing of what races."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+Point = TypeVar("Point")
+
+
+def slice_sizes(examples: int, least: int) -> list[int]:
+    """Each is twice the one before, and the last is the whole score set."""
+    sizes = [examples]
+    while sizes[0] // 2 >= least:
+        sizes.insert(0, sizes[0] // 2)
+    return sizes
+
+
+def affordable(queries: float, sizes: Sequence[int], most: int) -> int:
+    """How many rivals a heat can have for so many queries."""
+
+    def cost(rivals: int) -> int:
+        return sum(math.ceil(rivals / 2**n) * int(new) for n, new in enumerate(np.diff([0, *sizes])))
+
+    return next(rivals for rivals in range(int(min(most, queries)), -1, -1) if cost(rivals) <= queries)
+
+
+def winner(
+    rivals: list[Point],
+    merits: Callable[[Point, Sequence[Any]], np.ndarray],
+    examples: Sequence[Any],
+    sizes: Sequence[int],
+) -> Point:
+    """All run on the same first examples, and the better half goes on to twice as many."""
+    for size in sizes:
+        means = [merits(rival, examples[:size]).mean() for rival in rivals]
+        rivals = [
+            rivals[n] for n in np.argsort(np.negative(means), kind="stable")[: math.ceil(len(rivals) / 2)]
+        ]
+    return rivals[0]
+
+
+def lead(merits: np.ndarray, others: np.ndarray) -> float:
+    """In standard errors of the paired difference. What has failed on an example never leads."""
+    if not (np.isfinite(merits).all() and np.isfinite(others).all()):
+        return math.inf if np.isfinite(merits).all() else -math.inf
+    differences = np.round(merits - others, 9)
+    if not (spread := differences.std()):
+        return math.inf if differences[0] > 0 else -math.inf
+    return float(differences.mean() / spread * math.sqrt(len(differences) - 1))

@@ -1,0 +1,145 @@
+"""The changes that make a prompt's rivals."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from optikit.core.run import Run
+from optikit.core.storage import Json
+from optikit.prompts.edit_space import EditSpace
+from optikit.prompts.phrases import Level, load_splitter
+from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt, Template
+from optikit.prompts.writers import PROPOSER_CALLS
+from optikit.tasks.split import drawn
+from optikit.tasks.task import Example
+
+from ..proposing import excerpt
+
+Move = Literal["template", "edit", "examples", "labels", "propose"]
+
+# Draws for one heat. Edits are many because they repeat, and the others few because they cost.
+EDITS, SETS_OF_EXAMPLES, PROPOSALS = 40, 2, 4
+MOST_SHOTS = 4
+ERRORS_SHOWN, SENTENCE_TOKENS = 4, 96
+REQUEST = """A language model was given this instruction:
+
+{instruction}
+
+It got these examples wrong:
+
+{errors}
+
+Write one short sentence to add to the instruction, which gives a general rule that would put such mistakes \
+right. Do not quote the examples. Write the sentence, and nothing else."""
+
+
+class Rival(NamedTuple):
+    prompt: Prompt
+    steps: tuple[Json, ...] = ()
+
+
+Changes = Iterator[tuple[Prompt, Json]]
+"""Each new prompt, with the step that made it."""
+
+
+class Moves:
+    def __init__(self, run: Run, kinds: Sequence[Move] | None, proposer: str | None) -> None:
+        problem: PromptProblem = run.problem
+        self._run, self._problem, self._proposer = run, problem, proposer
+        more: list[Move] = ["examples", "propose"] if proposer or not problem.is_local else []
+        self._kinds = kinds or ["template", "edit", *more]
+        self._tried: set[Prompt] = set()
+
+    def rivals(self, champion: Rival) -> Iterator[Rival]:
+        """One of each move in turn, and none that has raced before."""
+        self._tried.add(champion.prompt)
+        streams = [self._new(getattr(self, f"_{kind}")(champion.prompt)) for kind in self._kinds]
+        for stream in (stream for _ in range(EDITS) for stream in streams):
+            for prompt, step in itertools.islice(stream, 1):
+                yield Rival(prompt, (*champion.steps, step))
+
+    def _new(self, changes: Changes) -> Changes:
+        for prompt, step in changes:
+            if prompt not in self._tried and self._problem.fits(prompt):
+                self._tried.add(prompt)
+                yield prompt, step
+
+    def _template(self, prompt: Prompt) -> Changes:
+        """A user's own template stays."""
+        if self._problem.start.template == Template():
+            for name, template in templates(prompt.labels).items():
+                yield replace(prompt, template=template), {"edit": "template", "phrase": name}
+
+    def _edit(self, prompt: Prompt) -> Changes:
+        levels: tuple[Level, ...] = ("phrase", "sentence")
+        for level in itertools.islice(itertools.cycle(levels), EDITS):
+            space = EditSpace(prompt, load_splitter(level), lambda _: (), kinds=("del", "swap"))
+            if draft := space.neighbour(space.start, self._run.rng):
+                yield space.decode(draft), draft.steps[0]
+
+    def _examples(self, prompt: Prompt) -> Changes:
+        """Those that are shown cannot judge the heat, so it shows at most a fifth of the score set."""
+        examples, labels = self._problem.examples, self._problem.labels
+        shots = len(self._problem.start.examples) or min(len(labels) or MOST_SHOTS, MOST_SHOTS)
+        for _ in range(min(SETS_OF_EXAMPLES, len(examples) // 5 // shots) * (prompt.labels == labels)):
+            shown = drawn(self._shuffled(examples), shots, bool(labels))
+            yield replace(prompt, examples=shown), {"edit": "show", "phrase": f"{shots} examples"}
+
+    def _labels(self, prompt: Prompt) -> Changes:
+        """Not beside examples, which spell the labels as the task does."""
+        for words in respellings(prompt.labels) if not prompt.examples else ():
+            yield replace(prompt, labels=words), {"edit": "labels", "phrase": "/".join(words)}
+
+    def _propose(self, prompt: Prompt) -> Changes:
+        run, problem = self._run, self._problem
+        examples = [example for example in problem.examples if example not in prompt.examples]
+        answers = dict(
+            zip(examples, problem.predict(prompt, run.evaluate([prompt], examples)[0]), strict=True)
+        )
+        wrong = [example for example in examples if answers[example] != example.label]
+        helper = problem.proposer(self._proposer, SENTENCE_TOKENS)
+        for _ in range(min(PROPOSALS, len(wrong), PROPOSER_CALLS - run.spent.helper_calls)):
+            errors = {example: answers[example] for example in self._shuffled(wrong)[:ERRORS_SHOWN]}
+            if sentence := first_sentence(run.ask(helper, request(prompt, errors))):
+                instruction = f"{prompt.instruction} {sentence}".strip()
+                yield replace(prompt, instruction=instruction), {"edit": "propose", "phrase": sentence}
+
+    def _shuffled(self, examples: Sequence[Example]) -> list[Example]:
+        return [examples[n] for n in self._run.rng.permutation(len(examples))]
+
+
+def templates(labels: Sequence[str]) -> dict[str, Template]:
+    plain = {
+        "plain": Template("", "", "\n\nAnswer:", "\n\n"),
+        "instruction last": Template("\n\n", "", "\nAnswer:", "", instruction_last=True),
+    }
+    if not labels:
+        return plain
+    options = "".join(["\nOPTIONS:", *(f"\n- {label}" for label in labels), "\nAnswer:"])
+    return plain | {
+        "options": Template("", "", options, "\n\n"),
+        "reminder": Template(before_label=f"\nexpected output: {'/'.join(labels)}\noutput:"),
+        "question": Template(before_label=f"\nIs this {', '.join(labels[:-1])} or {labels[-1]}?\noutput:"),
+        "instruction last, with options": Template("\n\n", "", options, "", instruction_last=True),
+        "sentence to finish": Template("", '"', '"\nThis is', "\n\n"),
+    }
+
+
+def respellings(labels: Sequence[str]) -> list[tuple[str, ...]]:
+    spaced = [label.replace("_", " ").strip() for label in labels]
+    spellings = (tuple(map(case, spaced)) for case in (str.lower, str.capitalize))
+    return [words for words in spellings if words != labels and len({*filter(None, words)}) == len(labels)]
+
+
+def request(prompt: Prompt, answers: dict[Example, str]) -> str:
+    errors = (
+        f"Input: {excerpt(text)}\nIts answer: {excerpt(answer)}\nRight answer: {excerpt(label)}"
+        for (text, label), answer in answers.items()
+    )
+    return REQUEST.format(instruction=prompt.instruction, errors="\n\n".join(errors))
+
+
+def first_sentence(reply: str) -> str:
+    return next((reply[start:end] for start, end in load_splitter("sentence")(reply)), "")

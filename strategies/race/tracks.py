@@ -1,0 +1,124 @@
+"""What races, and how it is judged: prompts, or the points of any space."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any, Protocol, TypeVar, get_args
+
+import numpy as np
+
+from optikit.core.run import Run
+from optikit.core.storage import Json
+from optikit.prompts.fitting import TOP_TOKENS, Fit, Observed
+from optikit.prompts.metrics import Mean
+from optikit.prompts.problem import PromptProblem
+from optikit.tasks.split import drawn
+from optikit.tasks.task import Example
+
+from .moves import Moves, Rival
+
+Point = TypeVar("Point")
+
+FITS: tuple[Fit, ...] = get_args(Fit)
+# A fit to fewer says little of a prompt.
+LEAST_EXAMPLES, LEAST_FOR_A_LABEL = 25, 3
+
+
+class Track(Protocol[Point]):
+    start: Point
+    least_slice: int
+
+    def rivals(self, champion: Point) -> Iterator[Point]: ...
+
+    def examples(self, points: Sequence[Point]) -> Sequence[Any]:
+        """On which all of these can be judged, in the order of the slices."""
+
+    def merits(self, point: Point, examples: Sequence[Any]) -> np.ndarray:
+        """Values whose mean is the objective, and whose spread is its uncertainty. It pays for them."""
+
+    def crown(self, point: Point, examples: Sequence[Any]) -> None: ...
+
+
+class SpaceTrack:
+    least_slice = 1
+
+    def __init__(self, run: Run) -> None:
+        self._run, self.start, self._given = run, run.start, iter(run.starts[1:])
+
+    def rivals(self, champion: Any) -> Iterator[Any]:
+        """The user's other starts, then three neighbours for each random point."""
+        yield from self._given
+        space, rng = self._run.space, self._run.rng
+        for turn in itertools.count():
+            near = None
+            with suppress(NotImplementedError):
+                near = space.neighbour(champion, rng) if turn % 4 else None
+            yield space.sample(rng) if near is None else near
+
+    def examples(self, points: Sequence[Any]) -> Sequence[Any]:
+        return self._run.problem.examples
+
+    def merits(self, point: Any, examples: Sequence[Any]) -> np.ndarray:
+        run, candidate = self._run, self._run.space.decode(point)
+        run.score(point, examples)  # So that the history has the point's parameters.
+        pairs = zip(examples, run.evaluate([candidate], examples)[0], strict=True)
+        return np.array([run.problem.score(candidate, [example], [output]) for example, output in pairs])
+
+    def crown(self, point: Any, examples: Sequence[Any]) -> None:
+        if np.isfinite(score := self._run.score(point, examples)):
+            self._run.recommend(self._run.space.decode(point), score)
+
+
+class PromptTrack:
+    def __init__(self, run: Run, fit: Fit, moves: Moves) -> None:
+        problem: PromptProblem = run.problem
+        self._run, self._problem, self.rivals = run, problem, moves.rivals
+        self.smooth = bool(problem.labels) and problem.gives_probabilities
+        self._fits = FITS[: min(FITS.index(fit), 2 if problem.shows_top_tokens else 1) + 1]
+        reads_out = self.smooth and "readout" in self._fits
+        self.start = Rival(replace(problem.start, top_tokens=TOP_TOKENS * reads_out))
+        self.least_slice = max(LEAST_EXAMPLES, LEAST_FOR_A_LABEL * len(problem.labels))
+        self._worth = cache(lambda gold: [problem.metric.of_set([gold], [said]) for said in problem.labels])
+
+    def examples(self, points: Sequence[Rival]) -> Sequence[Example]:
+        shown = {example for rival in points for example in rival.prompt.examples}
+        rest = [example for example in self._problem.examples if example not in shown]
+        return drawn(rest, len(rest), bool(self._problem.labels))
+
+    def merits(self, point: Rival, examples: Sequence[Example]) -> np.ndarray:
+        problem, [outputs] = self._problem, self._run.evaluate([point.prompt], examples)
+        if self.smooth:
+            return self._expected(problem.observe(examples, outputs).held_out(self._fits[-1]), examples)
+        gold = [example.label for example in examples]
+        return np.array(problem.metric.parts(gold, problem.predict(point.prompt, outputs)))
+
+    def crown(self, point: Rival, examples: Sequence[Example]) -> None:
+        """With the fit that does best on examples that it did not see. On a tie, with the simplest."""
+        problem, (prompt, steps) = self._problem, point
+        [outputs] = self._run.evaluate([prompt], examples)
+        if self.smooth:
+            observed: Observed = problem.observe(examples, outputs)
+            held_out = {fit: observed.held_out(fit) for fit in self._fits}
+            fit = max(held_out, key=lambda fit: self._expected(held_out[fit], examples).mean().round(6))
+            if fit != "none":
+                steps = (*steps, {"edit": "fit", "phrase": fit})
+                score = problem.score(prompt, examples, list(map(_output, held_out[fit])))
+                self._run.recommend(observed.fitted(prompt, fit), score, steps)
+                return
+        self._run.recommend(prompt, problem.score(prompt, examples, outputs), steps)
+
+    def _expected(self, logprobs: np.ndarray, examples: Sequence[Example]) -> np.ndarray:
+        """The metric, if each answer were drawn by its probability. For accuracy, the right label's."""
+        gold = [example.label for example in examples]
+        merits = (np.nan_to_num(np.exp(logprobs)) * list(map(self._worth, gold))).sum(axis=1)
+        if isinstance(self._problem.metric.of_set, Mean):
+            return merits
+        counts = Counter(gold)  # The other metrics weigh every label the same.
+        return merits * [len(gold) / len(counts) / counts[label] for label in gold]
+
+
+def _output(logprobs: np.ndarray) -> Json:
+    return None if np.isnan(logprobs[0]) else logprobs.tolist()

@@ -1,0 +1,104 @@
+"""The gepa library (Agrawal et al. 2025), which owns the loop. The run ends it at the cap."""
+
+import logging
+from collections.abc import Sequence
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any
+
+from pydantic import PositiveInt
+
+from optikit.core.budget import Budget
+from optikit.core.errors import InputError
+from optikit.core.run import Run
+from optikit.prompts.problem import PromptProblem
+from optikit.tasks.task import Example
+
+from .proposing import Proposing, excerpt, rewritten
+
+log = logging.getLogger(__name__)
+
+COMPONENT = "instruction"
+
+
+class Gepa(Proposing):
+    """Has a helper model reflect on a few answers and rewrite the instruction, and keeps a Pareto front."""
+
+    needs = "a labelled task with an instruction, a model that proposes, and the package gepa"
+
+    minibatch: PositiveInt = 3
+    """Examples that the helper reflects on. A proposal must gain on them to be scored on the rest."""
+
+    def check(self, problem: PromptProblem, budget: Budget) -> None:
+        if find_spec("gepa") is None:
+            raise InputError("The method gepa needs its library. Run: pip install gepa")
+        super().check(problem, budget)
+
+    def search(self, run: Run) -> None:
+        import gepa
+
+        problem: PromptProblem = run.problem
+        helper, adapter = self.helper(problem), _Adapter(run)
+
+        def reflect(request: Any) -> str:
+            try:
+                return run.ask(helper, request)
+            except Exception as error:
+                raise _HelperFailed(error) from None
+
+        try:
+            gepa.optimize(
+                {COMPONENT: problem.start.instruction},
+                list(problem.examples),
+                adapter=adapter,
+                reflection_lm=reflect,
+                reflection_minibatch_size=self.minibatch,
+                perfect_score=max(adapter.merit(example, example.label) for example in problem.examples),
+                # Its own budget is checked only after spending, and counts repeats that cost nothing here.
+                stop_callbacks=lambda gepa_state: False,
+                logger=SimpleNamespace(log=log.debug),
+                seed=run.seed,
+            )
+        except _HelperFailed as failure:
+            raise failure.args[0] from None
+
+
+class _HelperFailed(BaseException):
+    """gepa would swallow an `Exception`, and go on without a proposal."""
+
+
+class _Adapter:
+    propose_new_texts = None  # Without this line gepa silently proposes nothing.
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._problem = run, run.problem
+
+    def merit(self, example: Example, answer: str) -> float:
+        return self._problem.metric.of_set([example.label], [answer])
+
+    def evaluate(self, batch: list[Example], candidate: dict[str, str], capture_traces: bool = False) -> Any:
+        from gepa import EvaluationBatch
+
+        prompt = rewritten(self._problem, candidate[COMPONENT])
+        answers = [""] * len(batch)
+        if prompt:
+            answers = self._problem.predict(prompt, self._run.evaluate([prompt], batch)[0])
+        pairs = list(zip(batch, answers, strict=True))
+        return EvaluationBatch(
+            answers, [self.merit(*pair) for pair in pairs], pairs if capture_traces else None
+        )
+
+    def make_reflective_dataset(
+        self, candidate: dict[str, str], eval_batch: Any, components_to_update: Sequence[str]
+    ) -> dict[str, list[dict[str, str]]]:
+        records = [
+            {
+                "Inputs": excerpt(example.input),
+                "Generated Outputs": excerpt(answer),
+                "Feedback": "The response is right."
+                if answer == example.label
+                else f"The right response is: {excerpt(example.label)}",
+            }
+            for example, answer in eval_batch.trajectories
+        ]
+        return {COMPONENT: records}

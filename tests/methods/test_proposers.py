@@ -1,0 +1,125 @@
+from dataclasses import replace
+
+import pytest
+from scripted import INSTRUCTION, ScriptedModel, optimize, weather
+
+import optikit
+from optikit import InputError
+from optikit.cli.main import main
+from optikit.prompts.copying import copied
+from optikit.strategies.opro import _instruction
+
+BOTH = pytest.mark.parametrize("method", ["opro", "gepa"])
+
+
+def needs_a_hint(prompt, text):
+    return [0, 1 if "sun" in text or "Mind the sky" not in prompt else -1]
+
+
+@pytest.fixture
+def helper(tmp_path):
+    """From the expression that it replies with to a proposer. Its requests are kept in a file."""
+
+    def write(reply):
+        (tmp_path / "helper.py").write_text(
+            "from pathlib import Path\n"
+            "def write(prompts):\n"
+            "    Path(__file__).with_name('asked').write_text(prompts[0])\n"
+            f"    return [{reply}]\n"
+        )
+        return f"proposer={tmp_path}/helper.py:write"
+
+    return write
+
+
+@BOTH
+def test_a_good_proposal_wins(method, helper, capsys):
+    result = optimize(f"{method}:{helper(repr('Mind the sky.'))}", ScriptedModel(needs_a_hint), budget=100)
+    assert (result.instruction, result.start_test_value, result.test_value) == ("Mind the sky.", 50, 100)
+    assert result.finished and 0 < result.helper_calls <= 20 and result.copied == ()
+    assert capsys.readouterr().out == ""
+
+
+@BOTH
+@pytest.mark.parametrize("budget", [20, 37, 101])
+def test_the_cap_is_hard(method, budget, helper):
+    model = ScriptedModel(lambda prompt, text: [0, hash((len(prompt), int(text.split()[1]))) % 7 - 3])
+    result = optimize(
+        f"{method}:{helper('str(len(prompts[0])) * (len(prompts[0]) % 9)')}", model, budget=budget
+    )
+    assert result.stop_reason in ("budget", "exhausted") and result.helper_calls
+    assert len(model.prompts) - 20 * (1 + (result.prompt != result.start)) == result.queries <= budget
+
+
+@BOTH
+def test_a_helper_that_fails_fails_the_run(method, helper):
+    result = optimize(f"{method}:{helper('1 / 0')}", ScriptedModel(needs_a_hint))
+    assert (result.stop_reason, result.message) == ("failed", "ZeroDivisionError: division by zero")
+
+
+@BOTH
+@pytest.mark.parametrize("reply", ["''", "'Mind the sky ' * 1000"])
+def test_an_empty_or_overlong_proposal_is_passed_over(method, reply, helper):
+    result = optimize(f"{method}:{helper(reply)}", ScriptedModel(needs_a_hint))
+    assert (result.finished, result.queries, result.instruction) == (True, 10, INSTRUCTION)
+
+
+@BOTH
+def test_locked_text_survives_a_proposal(method, helper):
+    task = replace(weather(), locked=("good or bad",))
+    result = optimize(f"{method}:{helper(repr('Mind the sky.'))}", ScriptedModel(needs_a_hint), task)
+    assert result.instruction == "Mind the sky. good or bad"
+
+
+def test_opro_shows_the_scored_history_with_the_best_last(helper, tmp_path):
+    optimize(f"opro:{helper(repr('<INS>Mind the sky.</INS>'))}", ScriptedModel(needs_a_hint))
+    asked = (tmp_path / "asked").read_text()
+    assert f"<INS>{INSTRUCTION}</INS>\nScore: 50\n\n<INS>Mind the sky.</INS>\nScore: 100" in asked
+    assert asked.count("Right output: ") == 3
+
+
+@pytest.mark.parametrize(
+    "reply", ["Sure! <INS>Do it.</INS> Done.", "Do it.", "<ins>Do it.", "Do it.</INS>", "Do it.\nScore: 90"]
+)
+def test_opro_finds_the_instruction_in_a_reply(reply):
+    assert _instruction(reply) == "Do it."
+
+
+def test_gepa_without_its_library_gives_the_install_command(monkeypatch):
+    monkeypatch.setattr("optikit.strategies.with_gepa.find_spec", lambda name: None)
+    with pytest.raises(InputError, match="pip install gepa"):
+        optimize("gepa")
+
+
+def test_the_user_is_told_of_a_copied_name(helper, tmp_path, capsys):
+    rows = [(f"{row.input} said Ms Okafor", row.label) for row in weather().examples]
+    task, spec = (
+        optikit.Task.from_rows("w", rows, INSTRUCTION),
+        f"opro:{helper(repr('Mind the sky, as Okafor does.'))}",
+    )
+    result = optimize(spec, ScriptedModel(needs_a_hint), task, out=tmp_path / "out")
+    assert result.copied == ("Okafor",)
+    assert "copies text from the examples" in optikit.render([result])
+    main(["export", str(tmp_path / "out")])
+    assert "copies text from your examples: 'Okafor'" in capsys.readouterr().err
+
+
+TEXTS = [
+    "Maria Lopez wants a refund for order A-7731, see maria@shop.example",
+    "Please help: The parcel is late. Help!",
+]
+
+
+@pytest.mark.parametrize(
+    ("instruction", "expected"),
+    [
+        ("Treat it like Maria Lopez.", ("Maria Lopez",)),
+        ("Order A-7731 is Billing. Write to maria@shop.example.", ("A-7731", "maria@shop.example")),
+        ("If one WANTS a refund for order numbers, say so.", ("WANTS a refund for order",)),
+        ("Please say if the parcel is late. The customer may need Help.", ()),
+        ("Name the team, such as Acme or 24 others.", ()),
+    ],
+)
+def test_names_numbers_and_runs_of_words_count_as_copied_and_ordinary_words_do_not(instruction, expected):
+    assert copied(instruction, ["Name the team."], TEXTS) == expected
+    assert copied(instruction, [instruction], TEXTS) == ()

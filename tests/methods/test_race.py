@@ -1,0 +1,166 @@
+import math
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scripted import INSTRUCTION, ScriptedModel, TellingModel, optimize, weather
+
+import optikit
+from optikit import InputError
+from optikit.strategies.race.halving import affordable, lead, slice_sizes, winner
+
+SIZES = dict(score_size=50, test_size=20)
+
+
+def noise(prompt):
+    return np.random.default_rng(zlib.crc32(prompt.encode())).normal()
+
+
+def knows_if(words):
+    """A model that tells the weather only from a prompt with these words."""
+    return ScriptedModel(
+        lambda prompt, _: [
+            0,
+            noise(prompt) + 6 * (words in prompt) * (prompt.rfind("sun") - prompt.rfind("rain") > 0 or -1),
+        ]
+    )
+
+
+@given(st.integers(0, 3000), st.integers(1, 300), st.integers(1, 30))
+def test_a_heat_is_as_large_as_its_queries_allow(queries, examples, least):
+    sizes = slice_sizes(examples, least)
+
+    def cost(count):
+        paid = {}
+
+        def merits(rival, some):
+            paid[rival] = len(some)
+            return np.array([rival * 7 % 11])
+
+        if count:
+            winner(list(range(count)), merits, range(examples), sizes)
+        return sum(paid.values())
+
+    count = affordable(queries, sizes, 24)
+    assert cost(count) <= queries and (count == 24 or cost(count + 1) > queries)
+
+
+def test_losers_are_dropped_early_and_all_see_the_same_examples():
+    seen = {}
+
+    def merits(rival, some):
+        seen[rival] = list(some)
+        return np.full(len(some), rival)
+
+    assert winner([2, 4, 1, 3], merits, range(8), slice_sizes(8, 2)) == 4
+    assert seen == {1: [0, 1], 2: [0, 1], 3: [0, 1, 2, 3], 4: list(range(8))}
+
+
+def test_a_lead_is_a_paired_t_statistic_and_a_tie_or_a_failure_is_none():
+    from scipy.stats import ttest_rel
+
+    one, other = np.random.default_rng(0).normal(size=(2, 9))
+    assert lead(one, other) == pytest.approx(ttest_rel(one, other).statistic)
+    failed = np.append(one[1:] + 9, -math.inf)
+    assert lead(one, one) < 0 and lead(failed, one) < 0 < lead(one, failed) and lead(one + 1, one) > 9
+
+
+@pytest.mark.parametrize(
+    ("move", "words", "edit"),
+    [("template", "OPTIONS", "template"), ("examples", "output: good", "show")],
+)
+def test_a_move_that_helps_is_found(move, words, edit):
+    result = optimize(f"race:moves={move},fit=none", knows_if(words), **SIZES)
+    assert (result.test_value, result.uses, result.steps[0]["edit"]) == (100, "text", edit)
+
+
+def test_edits_find_the_phrase_that_harms_and_leave_locked_text_and_an_own_template():
+    model = ScriptedModel(lambda prompt, _: [0, 1 if "sun" in prompt or "weather" in prompt else -1])
+    rows = [tuple(row) for row in weather().examples]
+    options = dict(instruction=INSTRUCTION, template="{instruction}\n> {input}\nSo:", lock=["Read the note"])
+    result = optimize("race:fit=none", model, rows, **options, **SIZES)
+    assert result.test_value == 100 and result.prompt.template == result.start.template
+    assert all("Read the note" in prompt and prompt.endswith("\nSo:") for prompt in model.prompts)
+
+
+def test_other_label_words_still_give_the_tasks_own_labels(tmp_path):
+    class Shouting(ScriptedModel):
+        def label_logprobs(self, prompts, labels):
+            return super().label_logprobs(prompts, labels) * (labels[0] == "Bad")
+
+    result = optimize("race:moves=labels", Shouting(), out=tmp_path)
+    assert (result.prompt.labels, result.test_value) == (("Bad", "Good"), 100)
+    assert optikit.predict(tmp_path, ["sun", "rain"], model=Shouting()) == ["good", "bad"]
+
+
+def test_without_probabilities_it_adds_a_sentence_that_the_model_proposes_from_its_errors():
+    asked = []
+
+    def reply(prompts):
+        if "examples wrong" in prompts[0]:
+            asked.extend(prompts)
+            return ["Rain is never welcome. I hope this helps!"]
+        return ["bad" if "never welcome" in p and "sun" not in p else "good" for p in prompts]
+
+    result = optimize("race", reply, **SIZES)
+    assert (result.instruction, result.test_value) == (f"{INSTRUCTION} Rain is never welcome.", 100)
+    assert asked[0].count("Its answer: good\nRight answer: bad") == 4 and "sun" not in asked[0]
+
+
+def test_on_free_text_it_finds_that_examples_help():
+    def reply(prompts):
+        return [p.split()[-2].upper() if p.count("output:") > 1 else "what?" for p in prompts]
+
+    rows = [(f"w{n}", f"W{n}") for n in range(90)]
+    result = optimize(
+        "race", reply, rows, instruction="Shout it.", free_text=True, metric="exact_match", **SIZES
+    )
+    assert (result.start_test_value, result.test_value, len(result.prompt.examples)) == (0, 100, 4)
+
+
+@pytest.mark.parametrize(
+    ("fit", "uses", "value"), [("readout", "readout", 100), ("offsets", None, 50), ("none", "text", 50)]
+)
+def test_it_fits_no_more_than_it_may(fit, uses, value):
+    result = optimize(f"race:fit={fit}", TellingModel(), **SIZES)
+    assert result.test_value == value and result.uses == (uses or result.uses) and result.planned_by_budget
+    assert bool(result.prompt.top_tokens) == (result.uses == "readout")
+
+
+def test_the_original_stays_unless_the_evidence_is_against_it():
+    result = optimize("race:fit=none", ScriptedModel(lambda p, _: [0, 3 if "sun" in p else -3]), **SIZES)
+    assert result.prompt == result.start and result.queries > 200 and result.stop_reason != "budget"
+    model = ScriptedModel(lambda prompt, _: [0, ("sun" in prompt) - 0.5 + noise(prompt)])
+    kept = [
+        sum(
+            not optimize(f"race:fit=none,evidence={z}", model, seed=seed, budget=400, **SIZES).steps
+            for seed in range(8)
+        )
+        for z in (0, 3)
+    ]
+    assert kept[0] < 6 < kept[1]
+
+
+@pytest.mark.parametrize("caps", [dict(budget=50), dict(budget=333), dict(max_tokens=5000)])
+def test_it_plans_so_that_no_heat_is_cut_short(caps):
+    result = optimize("race:moves=edit,patience=99", knows_if("nothing"), **SIZES, **caps)
+    assert (result.stop_reason, result.message) == ("budget", None)
+
+
+def test_it_races_on_a_noisy_function_and_refuses_a_plain_one():
+    def bowl(point, seed):
+        return (point["x"] - 1) ** 2 + np.random.default_rng([seed, int(abs(point["x"]) * 1e6)]).normal()
+
+    space = optikit.Params(x=optikit.Float(-50, 50))
+    call = dict(noisy=True, repeats=32, budget=600)
+    raced, plain = (
+        np.mean([abs(optikit.minimize(bowl, space, method, seed=n, **call).best["x"] - 1) for n in range(5)])
+        for method in ("race", "random")
+    )
+    assert raced < 0.7 < plain
+    with pytest.raises(InputError, match="noise seeds"):
+        optikit.minimize(lambda point: 0, space, "race")
+    with pytest.raises(InputError, match="option for prompts"):
+        optikit.minimize(bowl, space, "race:fit=none", **call)
