@@ -66,13 +66,13 @@ class FieldRace(Race):
     halving: bool = True
 
     def track(self, run: Run) -> PromptTrack:
-        track = PromptTrack(run, self.fit, moves.Moves(run, None, None))
+        track = PromptTrack(run, self.fit, self.evidence, moves.Moves(run, None, None))
         prompts = [prompt for kind in self.moves or USUAL for prompt in self.field[kind]]
         top_tokens = track.start.prompt.top_tokens
         rivals = (
             moves.Rival(replace(prompts[n], top_tokens=top_tokens)) for n in run.rng.permutation(len(prompts))
         )
-        track.rivals = lambda champion: rivals  # type: ignore[method-assign]
+        track.rivals = lambda champion: rivals
         track.smooth &= self.smooth
         track.least_slice = track.least_slice if self.halving else ROWS
         return track
@@ -144,7 +144,9 @@ def main(data_dir: str, model: Stored) -> None:
         methods = methods_on(field_of(task, rows, [row for row in pool if row not in rows], model))
         for seed in range(SPLITS):
             score_set = balanced(shuffled(rows, f"split {seed}"), 100)
-            split = replace(task, examples=score_set, test=tuple(row for row in rows if row not in score_set))
+            split = replace(
+                task, warnings=(), examples=score_set, test=tuple(row for row in rows if row not in score_set)
+            )
             for title, method in methods.items():
                 run = optikit.optimize(split, method, seed=seed, model=model, budget=BUDGET, cache=False)
                 runs.setdefault(title, []).append(run)

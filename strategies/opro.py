@@ -4,6 +4,7 @@ import re
 
 from pydantic import NonNegativeInt, PositiveInt
 
+from optikit.core.evaluator import Helper
 from optikit.core.run import Run
 from optikit.prompts.problem import PromptProblem
 
@@ -26,27 +27,27 @@ the task. Put it between <INS> and </INS>, and write nothing else."""
 class Opro(Proposing):
     """Has a helper model propose instructions from those tried so far and their scores."""
 
-    history: PositiveInt = 20
+    shown_instructions: PositiveInt = 20
     """How many of the best instructions the helper is shown."""
-    exemplars: NonNegativeInt = 3
+    shown_examples: NonNegativeInt = 3
     """How many examples of the task it is shown, drawn anew at each step."""
     candidates: PositiveInt = 1
     """Proposals in a step. The paper has 8, and many more steps than 20 helper calls allow."""
 
-    def search(self, run: Run) -> None:
+    def propose(self, run: Run, helper: Helper) -> None:
         problem: PromptProblem = run.problem
-        helper, prompts, scores = self.helper(problem), [problem.start], {}
+        prompts, scores = [problem.start], {}
         while True:
             for prompt, outputs in zip(prompts, run.evaluate(prompts), strict=True):
                 scores[prompt.instruction] = problem.score(prompt, problem.examples, outputs)
             request = self._request(run, scores)
             proposals = (_instruction(run.ask(helper, request)) for _ in range(self.candidates))
-            prompts = [prompt for text in proposals if (prompt := rewritten(problem, text))]
+            prompts = [new for text in proposals if (new := rewritten(problem, text))]
 
     def _request(self, run: Run, scores: dict[str, float]) -> str:
         examples = run.problem.examples
-        shown = [examples[i] for i in run.rng.permutation(len(examples))[: self.exemplars]]
-        best = sorted(scores, key=scores.__getitem__)[-self.history :]
+        shown = [examples[i] for i in run.rng.permutation(len(examples))[: self.shown_examples]]
+        best = sorted(scores, key=scores.__getitem__)[-self.shown_instructions :]
         return REQUEST.format(
             examples="\n\n".join(
                 f"Input: {excerpt(x.input)}\nRight output: {excerpt(x.label)}" for x in shown

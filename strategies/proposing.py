@@ -1,13 +1,18 @@
 """What the methods share in which a helper model writes the instruction."""
 
+import logging
+from abc import abstractmethod
 from dataclasses import replace
 
 from optikit.core.budget import Budget
 from optikit.core.errors import Refused
 from optikit.core.evaluator import Helper
+from optikit.core.run import Run
 from optikit.prompts.method import PromptMethod, require_queries
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
+
+log = logging.getLogger(__name__)
 
 # Of an input or a reply, so that a few of them fit a small helper's context.
 SHOWN_CHARACTERS = 1000
@@ -26,8 +31,19 @@ class Proposing(PromptMethod):
         if not problem.start.instruction:
             raise Refused("mode=examples leaves no instruction to rewrite. Change mode.")
 
-    def helper(self, problem: PromptProblem) -> Helper:
-        """It may write a quarter of what the task's model reads, and always a little more than the start."""
+    def search(self, run: Run) -> None:
+        try:
+            self.propose(run, self._helper(run.problem))
+        finally:
+            if run.spent.helper_calls and run.spent.queries == len(run.problem.examples):
+                log.warning("No proposal was new and fitted the model, so none was scored. Change proposer.")
+
+    @abstractmethod
+    def propose(self, run: Run, helper: Helper) -> None:
+        """Until the budget or the helper's calls end. The best prompt on the score set is the result."""
+
+    def _helper(self, problem: PromptProblem) -> Helper:
+        """It may write a quarter of what the task's model reads, or as much as the start if that is more."""
         [own] = problem.count_tokens(problem.start)
         return problem.proposer(self.proposer, min(max(problem.room // 4, own), MAX_PROPOSAL_TOKENS))
 

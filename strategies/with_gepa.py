@@ -10,7 +10,9 @@ from pydantic import PositiveInt
 
 from optikit.core.budget import Budget
 from optikit.core.errors import InputError
+from optikit.core.evaluator import Helper
 from optikit.core.run import Run
+from optikit.prompts.metrics import METRICS
 from optikit.prompts.problem import PromptProblem
 from optikit.tasks.task import Example
 
@@ -26,23 +28,23 @@ class Gepa(Proposing):
 
     needs = "a labelled task with an instruction, a model that proposes, and the package gepa"
 
-    minibatch: PositiveInt = 3
-    """Examples that the helper reflects on. A proposal must gain on them to be scored on the rest."""
+    shown_examples: PositiveInt = 3
+    """The minibatch that the helper reflects on. A proposal must gain on it to be scored on the rest."""
 
     def check(self, problem: PromptProblem, budget: Budget) -> None:
         if find_spec("gepa") is None:
-            raise InputError("The method gepa needs its library. Run: pip install gepa")
+            raise InputError("The method gepa needs its library. Run: pip install 'gepa>=0.1.4,<0.2'")
         super().check(problem, budget)
 
-    def search(self, run: Run) -> None:
+    def propose(self, run: Run, helper: Helper) -> None:
         import gepa
 
         problem: PromptProblem = run.problem
-        helper, adapter = self.helper(problem), _Adapter(run)
+        adapter: Any = _Adapter(run)
 
-        def reflect(request: Any) -> str:
+        def reflect(prompt: Any) -> str:
             try:
-                return run.ask(helper, request)
+                return run.ask(helper, prompt)
             except Exception as error:
                 raise _HelperFailed(error) from None
 
@@ -52,7 +54,7 @@ class Gepa(Proposing):
                 list(problem.examples),
                 adapter=adapter,
                 reflection_lm=reflect,
-                reflection_minibatch_size=self.minibatch,
+                reflection_minibatch_size=self.shown_examples,
                 perfect_score=max(adapter.merit(example, example.label) for example in problem.examples),
                 # Its own budget is checked only after spending, and counts repeats that cost nothing here.
                 stop_callbacks=lambda gepa_state: False,
@@ -72,9 +74,11 @@ class _Adapter:
 
     def __init__(self, run: Run) -> None:
         self._run, self._problem = run, run.problem
+        # One short reply has a BLEU of 0, even when it is right.
+        self._metric = METRICS["chrf"] if run.problem.metric == METRICS["bleu"] else run.problem.metric
 
     def merit(self, example: Example, answer: str) -> float:
-        return self._problem.metric.of_set([example.label], [answer])
+        return self._metric.of_set([example.label], [answer])
 
     def evaluate(self, batch: list[Example], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         from gepa import EvaluationBatch

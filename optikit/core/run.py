@@ -121,6 +121,12 @@ class Run:
         _ = self.remaining
         return math.inf if self._budget.tokens is None else self._budget.tokens - self.spent.tokens
 
+    @property
+    def remaining_helper_calls(self) -> int | None:
+        """`None` if the budget leaves each helper its own limit."""
+        _, cap = self.remaining, self._budget.helper_calls
+        return None if cap is None else cap - self.spent.helper_calls
+
     def evaluate(self, candidates: Sequence[Any], examples: Sequence[Any] | None = None) -> list[list[Json]]:
         """Each candidate's raw outputs on the examples, or on the whole score set."""
         examples, keys = self._keyed(examples)

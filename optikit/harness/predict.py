@@ -92,6 +92,8 @@ def predicted_words(
     examples = [Example(text, "") for text in dict.fromkeys(texts) if text]
     if max_money is not None:
         require_prices(settings.language_model)
+    if prompt.readout:
+        _require_the_same_model(result, settings)
     evaluator = PromptEvaluator(settings.language_model, WeightStore(Path(result.folder or "") / WEIGHTS))
     words: dict[str, str] = {}
     with Purse(max_money):
@@ -128,6 +130,17 @@ def _model_options(result: Result, given: dict[str, Any]) -> dict[str, Any]:
             f"That run's server is {address}. To send it your rows and key, add --base-url {address}"
         )
     return stored | given
+
+
+def _require_the_same_model(result: Result, settings: Settings) -> None:
+    """Another model's tokens, or their names on another kind of server, would be misread silently."""
+    model = settings.language_model
+    now = Path(model.name).name, settings.served, getattr(model, "scoring", "exact")
+    if now != (Path(str(result.model)).name, "base_url" in result.settings, result.scoring):
+        raise InputError(
+            f"That run's readout fits only {result.model}, run and scored as it was then. "
+            "Drop --model, or optimize again on the new one."
+        )
 
 
 def _on_this_machine(address: str) -> bool:

@@ -1,5 +1,6 @@
 """Text that a new instruction took from the examples, such as a customer's name."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -7,10 +8,12 @@ import regex
 
 # Fewer words in a row are shared by chance.
 RUN = 5
+# A word that so many rows write in lower case is no name.
+ORDINARY_ROWS = 3
 
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+(?:[-.@/]\w+)*")
 # A word with a digit or an @ in it, or with a capital where no sentence begins.
-_PARTICULAR = regex.compile(r"(?<![-.@/\w])(?=[-.@/\w]{3})(?:(?=[-./\w]*[\d@])|(?<=[\w,] )(?=\p{Lu}))")
+_PARTICULAR = regex.compile(r"(?<![-.@/\w])(?=[-.@/\w]{3})(?:(?=[-./\w]*[\d@])|(?<=[\w,*-] )(?=\p{Lu}))")
 
 
 def copied(instruction: str, known: Iterable[str], texts: Sequence[str]) -> tuple[str, ...]:
@@ -18,13 +21,15 @@ def copied(instruction: str, known: Iterable[str], texts: Sequence[str]) -> tupl
     known_words = [_words(text.casefold()) for text in known]
     their_words = [_words(text) for text in texts]
     runs = {run for words in their_words for run in _runs(words)}.difference(*map(_runs, known_words))
-    # A word that is ever written in lower case is no name.
-    ordinary = {word for words in their_words for word in words if word.isalpha()}.union(*known_words)
-    written = {word for words in their_words for word in words}
-    particular = {word for text in (instruction, *texts) for word in _particular(text)}
+    rows = Counter(word for words in their_words for word in set(words) if word.isalpha())
+    ordinary = {word for word, count in rows.items() if count >= ORDINARY_ROWS}.union(*known_words)
+    written = {word.casefold() for words in their_words for word in words}
+    names = {
+        word.casefold() for text in (instruction, *texts) for word in _particular(text)
+    } & written - ordinary
 
     words = list(_WORD.finditer(instruction))
-    taken = [x[0] in particular and x[0] in written and x[0].casefold() not in ordinary for x in words]
+    taken = [word[0].casefold() in names for word in words]
     for start, run in enumerate(_runs([word[0] for word in words])):
         if run in runs:
             taken[start : start + RUN] = [True] * RUN

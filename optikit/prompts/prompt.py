@@ -64,15 +64,7 @@ class Prompt:
     @property
     def uses(self) -> str:
         """What it takes to get its answers: the text alone, offsets, a readout or weights."""
-        return (
-            "weights"
-            if self.weights
-            else "readout"
-            if self.readout
-            else "offsets"
-            if self.offsets
-            else "text"
-        )
+        return next((part for part in ("weights", "readout", "offsets") if getattr(self, part)), "text")
 
     @property
     def text_alone(self) -> "Prompt":

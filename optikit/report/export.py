@@ -24,14 +24,18 @@ def export(result: ResultSource, format: Literal["text", "messages"] = "text") -
         raise InputError("That run searched a function, and has no prompt. Give the folder of one on a task.")
     if lost := not_carried(run):
         log.warning("%s Use `optikit predict`.", lost)
-    if run.copied:
-        log.warning("%s", about_copies(run))
+    if copies := about_copies(run):
+        log.warning("%s", copies)
     if format == "text":
         return run.prompt_text
     return chat_messages(run.settings.get("system"), run.prompt.render(run.placeholder))
 
 
-def about_copies(run: Result) -> str:
+def about_copies(run: Result) -> str | None:
+    if run.prompt and run.start and run.prompt.examples != run.start.examples and not run.copied:
+        return f"The prompt shows {len(run.prompt.examples)} of your rows. Check that they may be shared."
+    if not run.copied:
+        return None
     quoted = ", ".join(repr(shorten(text, 80, placeholder="…")) for text in run.copied)
     return f"The instruction copies text from your examples: {quoted}. Check that it may be shared."
 

@@ -30,8 +30,8 @@ def show_run(console: Console, result: Result) -> None:
     console.print(plain(f"{result.title} on {result.task} ({model}seed {result.seed})", "bold"))
     if result.prompt or result.point is not None:
         show_candidate(console, result.prompt or result.point, result.steps, result.start, result.prompt_text)
-    if result.copied:
-        console.print(plain(f"\n{about_copies(result)}", "yellow"))
+    if copies := about_copies(result):
+        console.print(plain(f"\n{copies}", "yellow"))
     if result.test_predictions:
         show_details(console, result)
     console.line(not result.changed)

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, Self
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import Refused
@@ -36,12 +36,18 @@ class Race(PromptMethod):
     candidates: PositiveInt = 24
     """The most rivals in one heat."""
     evidence: NonNegativeFloat = 1.0
-    """The standard errors by which a heat's winner must lead the champion to take its place."""
+    """The standard errors by which a heat's winner must lead the champion, and a fit the text alone."""
     patience: PositiveInt = 2
     """Heats in a row with no new champion that end the search for a prompt."""
 
+    @model_validator(mode="after")
+    def _proposer_is_used(self) -> Self:
+        if self.proposer and self.moves and "propose" not in self.moves:
+            raise ValueError("proposer belongs to the move propose. Add that to moves")
+        return self
+
     def check(self, problem: Problem, budget: Budget) -> None:
-        require_queries(budget, len(problem.examples), "scoring the start")
+        require_queries(budget, 2 * len(problem.examples), "scoring the start and one rival")
         if isinstance(problem, PromptProblem):
             return
         if len(problem.examples) == 1:
@@ -54,26 +60,28 @@ class Race(PromptMethod):
         champion = track.start
         track.crown(champion, track.examples([champion]))
         sizes = slice_sizes(len(run.problem.examples), track.least_slice)
-        while count := affordable(_queries_left(run), sizes, self.candidates):
+        while count := affordable(run.remaining, sizes, self.candidates):
             if not (rivals := list(itertools.islice(track.rivals(champion), count))):
                 return StopReason.EXHAUSTED
+            if not (rivals := _within_tokens(rivals, track, sizes, run.remaining_tokens)):
+                break
             examples = track.examples([champion, *rivals])
             best = winner(rivals, track.merits, examples, sizes)
             if lead(track.merits(best, examples), track.merits(champion, examples)) > self.evidence:
                 champion, stale = best, 0
                 track.crown(champion, examples)
-            elif (stale := stale + 1) == self.patience and isinstance(track, PromptTrack):
+            elif (stale := stale + 1) == self.patience and track.levels_off:
                 return StopReason.PATIENCE
         return StopReason.BUDGET
 
     def track(self, run: Run) -> Track[Any]:
         if isinstance(run.problem, PromptProblem):
-            return PromptTrack(run, self.fit, Moves(run, self.moves, self.proposer))
+            return PromptTrack(run, self.fit, self.evidence, Moves(run, self.moves, self.proposer))
         return SpaceTrack(run)
 
 
-def _queries_left(run: Run) -> float:
-    spent = run.spent
-    return min(
-        run.remaining, run.remaining_tokens * spent.queries / spent.tokens if spent.tokens else math.inf
-    )
+def _within_tokens(rivals: list[Any], track: Track[Any], sizes: list[int], tokens: float) -> list[Any]:
+    """As many as can finish the heat, even if the longest prompts are those that go on."""
+    if tokens == math.inf or not (longest := max(map(track.tokens, rivals))):
+        return rivals
+    return rivals[: affordable(tokens / longest, sizes, len(rivals))]

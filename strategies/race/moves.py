@@ -56,9 +56,11 @@ class Moves:
         """One of each move in turn, and none that has raced before."""
         self._tried.add(champion.prompt)
         streams = [self._new(getattr(self, f"_{kind}")(champion.prompt)) for kind in self._kinds]
-        for stream in (stream for _ in range(EDITS) for stream in streams):
-            for prompt, step in itertools.islice(stream, 1):
-                yield Rival(prompt, (*champion.steps, step))
+        while streams:
+            stream = streams.pop(0)
+            if change := next(stream, None):
+                streams.append(stream)
+                yield Rival(change[0], (*champion.steps, change[1]))
 
     def _new(self, changes: Changes) -> Changes:
         for prompt, step in changes:
@@ -83,7 +85,9 @@ class Moves:
         """Those that are shown cannot judge the heat, so it shows at most a fifth of the score set."""
         examples, labels = self._problem.examples, self._problem.labels
         shots = len(self._problem.start.examples) or min(len(labels) or MOST_SHOTS, MOST_SHOTS)
-        for _ in range(min(SETS_OF_EXAMPLES, len(examples) // 5 // shots) * (prompt.labels == labels)):
+        if prompt.labels != labels:
+            return
+        for _ in range(min(SETS_OF_EXAMPLES, len(examples) // 5 // shots)):
             shown = drawn(self._shuffled(examples), shots, bool(labels))
             yield replace(prompt, examples=shown), {"edit": "show", "phrase": f"{shots} examples"}
 
@@ -100,7 +104,9 @@ class Moves:
         )
         wrong = [example for example in examples if answers[example] != example.label]
         helper = problem.proposer(self._proposer, SENTENCE_TOKENS)
-        for _ in range(min(PROPOSALS, len(wrong), PROPOSER_CALLS - run.spent.helper_calls)):
+        if (calls := run.remaining_helper_calls) is None:
+            calls = PROPOSER_CALLS - run.spent.helper_calls
+        for _ in range(min(PROPOSALS, len(wrong), calls)):
             errors = {example: answers[example] for example in self._shuffled(wrong)[:ERRORS_SHOWN]}
             if sentence := first_sentence(run.ask(helper, request(prompt, errors))):
                 instruction = f"{prompt.instruction} {sentence}".strip()

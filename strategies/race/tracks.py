@@ -6,18 +6,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from statistics import fmean
 from typing import Any, Protocol, TypeVar, get_args
 
 import numpy as np
 
 from optikit.core.run import Run
 from optikit.core.storage import Json
-from optikit.prompts.fitting import TOP_TOKENS, Fit, Observed
+from optikit.prompts.fitting import TOP_TOKENS, Fit
 from optikit.prompts.metrics import Mean
 from optikit.prompts.problem import PromptProblem
 from optikit.tasks.split import drawn
 from optikit.tasks.task import Example
 
+from .halving import lead
 from .moves import Moves, Rival
 
 Point = TypeVar("Point")
@@ -30,6 +32,8 @@ LEAST_EXAMPLES, LEAST_FOR_A_LABEL = 25, 3
 class Track(Protocol[Point]):
     start: Point
     least_slice: int
+    levels_off: bool
+    """Whether heats without a gain show that there is little more to find."""
 
     def rivals(self, champion: Point) -> Iterator[Point]: ...
 
@@ -39,11 +43,14 @@ class Track(Protocol[Point]):
     def merits(self, point: Point, examples: Sequence[Any]) -> np.ndarray:
         """Values whose mean is the objective, and whose spread is its uncertainty. It pays for them."""
 
+    def tokens(self, point: Point) -> float:
+        """Of one query, on average."""
+
     def crown(self, point: Point, examples: Sequence[Any]) -> None: ...
 
 
 class SpaceTrack:
-    least_slice = 1
+    least_slice, levels_off = 1, False
 
     def __init__(self, run: Run) -> None:
         self._run, self.start, self._given = run, run.start, iter(run.starts[1:])
@@ -67,21 +74,28 @@ class SpaceTrack:
         pairs = zip(examples, run.evaluate([candidate], examples)[0], strict=True)
         return np.array([run.problem.score(candidate, [example], [output]) for example, output in pairs])
 
+    def tokens(self, point: Any) -> float:
+        return 0
+
     def crown(self, point: Any, examples: Sequence[Any]) -> None:
         if np.isfinite(score := self._run.score(point, examples)):
             self._run.recommend(self._run.space.decode(point), score)
 
 
 class PromptTrack:
-    def __init__(self, run: Run, fit: Fit, moves: Moves) -> None:
+    levels_off = True
+
+    def __init__(self, run: Run, fit: Fit, evidence: float, moves: Moves) -> None:
         problem: PromptProblem = run.problem
-        self._run, self._problem, self.rivals = run, problem, moves.rivals
+        self._run, self._problem, self._evidence, self.rivals = run, problem, evidence, moves.rivals
         self.smooth = bool(problem.labels) and problem.gives_probabilities
-        self._fits = FITS[: min(FITS.index(fit), 2 if problem.shows_top_tokens else 1) + 1]
+        self._fits = [x for x in FITS[: FITS.index(fit) + 1] if x != "readout" or problem.shows_top_tokens]
         reads_out = self.smooth and "readout" in self._fits
         self.start = Rival(replace(problem.start, top_tokens=TOP_TOKENS * reads_out))
         self.least_slice = max(LEAST_EXAMPLES, LEAST_FOR_A_LABEL * len(problem.labels))
-        self._worth = cache(lambda gold: [problem.metric.of_set([gold], [said]) for said in problem.labels])
+        self._worth = cache(
+            lambda gold: [problem.metric.of_set([gold], [said]) for said in (*problem.labels, "")]
+        )
 
     def examples(self, points: Sequence[Rival]) -> Sequence[Example]:
         shown = {example for rival in points for example in rival.prompt.examples}
@@ -95,25 +109,31 @@ class PromptTrack:
         gold = [example.label for example in examples]
         return np.array(problem.metric.parts(gold, problem.predict(point.prompt, outputs)))
 
+    def tokens(self, point: Rival) -> float:
+        return fmean(self._problem.count_tokens(point.prompt, [x.input for x in self._problem.examples]))
+
     def crown(self, point: Rival, examples: Sequence[Example]) -> None:
-        """With the fit that does best on examples that it did not see. On a tie, with the simplest."""
+        """With the fit that does best on examples that it did not see, of those that lead the text alone."""
         problem, (prompt, steps) = self._problem, point
         [outputs] = self._run.evaluate([prompt], examples)
         if self.smooth:
-            observed: Observed = problem.observe(examples, outputs)
+            observed = problem.observe(examples, outputs)
             held_out = {fit: observed.held_out(fit) for fit in self._fits}
-            fit = max(held_out, key=lambda fit: self._expected(held_out[fit], examples).mean().round(6))
-            if fit != "none":
-                steps = (*steps, {"edit": "fit", "phrase": fit})
+            merits = {fit: self._expected(logprobs, examples) for fit, logprobs in held_out.items()}
+            if leading := [fit for fit in merits if lead(merits[fit], merits["none"]) > self._evidence]:
+                fit = max(leading, key=lambda fit: merits[fit].mean())
                 score = problem.score(prompt, examples, list(map(_output, held_out[fit])))
-                self._run.recommend(observed.fitted(prompt, fit), score, steps)
+                self._run.recommend(
+                    observed.fitted(prompt, fit), score, [*steps, {"edit": "fit", "phrase": fit}]
+                )
                 return
         self._run.recommend(prompt, problem.score(prompt, examples, outputs), steps)
 
     def _expected(self, logprobs: np.ndarray, examples: Sequence[Example]) -> np.ndarray:
         """The metric, if each answer were drawn by its probability. For accuracy, the right label's."""
         gold = [example.label for example in examples]
-        merits = (np.nan_to_num(np.exp(logprobs)) * list(map(self._worth, gold))).sum(axis=1)
+        chances = np.column_stack([np.nan_to_num(np.exp(logprobs)), np.isnan(logprobs[:, 0])])  # Or no label.
+        merits = (chances * list(map(self._worth, gold))).sum(axis=1)
         if isinstance(self._problem.metric.of_set, Mean):
             return merits
         counts = Counter(gold)  # The other metrics weigh every label the same.

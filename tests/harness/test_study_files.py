@@ -190,3 +190,10 @@ def test_every_shipped_task_has_a_download_and_a_rewrite(task):
     catalogue = tomllib.loads(benchmarks.CATALOGUE.read_text())["sources"]
     (file,) = [file for source in catalogue for file in source["sha256"] if file.startswith(f"{task}_")]
     assert (Path(baselines.__file__).parent / "rewrites" / file).with_suffix(".txt").read_text().strip()
+
+
+@pytest.mark.parametrize(
+    "file", sorted(Path(__file__).parents[2].glob("benchmarks/s*/*.toml")), ids=lambda x: x.stem
+)
+def test_every_shipped_study_names_methods_and_options_that_exist(file):
+    assert read_study_file(file).tasks

@@ -54,6 +54,9 @@ def test_a_readout_finds_what_the_labels_hide_and_is_stored_with_the_result(tmp_
         optimize("calibrate:fit=readout")
     with pytest.raises(InputError, match="likeliest tokens"):
         optikit.predict(tmp_path, ["sun"], model=ScriptedModel(), cache=False)
+    model.name = "another"
+    with pytest.raises(InputError, match="fits only scripted"):
+        optikit.predict(tmp_path, ["sun"], model=model)
 
 
 @pytest.mark.parametrize("labels", [2, 5])

@@ -59,9 +59,10 @@ def test_a_helper_that_fails_fails_the_run(method, helper):
 
 @BOTH
 @pytest.mark.parametrize("reply", ["''", "'Mind the sky ' * 1000"])
-def test_an_empty_or_overlong_proposal_is_passed_over(method, reply, helper):
+def test_an_empty_or_overlong_proposal_is_passed_over(method, reply, helper, caplog):
     result = optimize(f"{method}:{helper(reply)}", ScriptedModel(needs_a_hint))
     assert (result.finished, result.queries, result.instruction) == (True, 10, INSTRUCTION)
+    assert "none was scored" in caplog.text
 
 
 @BOTH
@@ -87,7 +88,7 @@ def test_opro_finds_the_instruction_in_a_reply(reply):
 
 def test_gepa_without_its_library_gives_the_install_command(monkeypatch):
     monkeypatch.setattr("optikit.strategies.with_gepa.find_spec", lambda name: None)
-    with pytest.raises(InputError, match="pip install gepa"):
+    with pytest.raises(InputError, match="pip install 'gepa"):
         optimize("gepa")
 
 
@@ -106,13 +107,15 @@ def test_the_user_is_told_of_a_copied_name(helper, tmp_path, capsys):
 
 TEXTS = [
     "Maria Lopez wants a refund for order A-7731, see maria@shop.example",
-    "Please help: The parcel is late. Help!",
+    *["Please help: The parcel is late. Help!"] * 3,
+    "hi this is margaret okafor",
 ]
 
 
 @pytest.mark.parametrize(
     ("instruction", "expected"),
     [
+        ("Beware of:\n- Margaret Okafor", ("Margaret Okafor",)),
         ("Treat it like Maria Lopez.", ("Maria Lopez",)),
         ("Order A-7731 is Billing. Write to maria@shop.example.", ("A-7731", "maria@shop.example")),
         ("If one WANTS a refund for order numbers, say so.", ("WANTS a refund for order",)),

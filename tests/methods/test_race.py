@@ -109,7 +109,7 @@ def test_without_probabilities_it_adds_a_sentence_that_the_model_proposes_from_i
     assert asked[0].count("Its answer: good\nRight answer: bad") == 4 and "sun" not in asked[0]
 
 
-def test_on_free_text_it_finds_that_examples_help():
+def test_on_free_text_it_finds_that_examples_help(caplog):
     def reply(prompts):
         return [p.split()[-2].upper() if p.count("output:") > 1 else "what?" for p in prompts]
 
@@ -118,6 +118,8 @@ def test_on_free_text_it_finds_that_examples_help():
         "race", reply, rows, instruction="Shout it.", free_text=True, metric="exact_match", **SIZES
     )
     assert (result.start_test_value, result.test_value, len(result.prompt.examples)) == (0, 100, 4)
+    optikit.export(result)
+    assert "shows 4 of your rows" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -143,9 +145,9 @@ def test_the_original_stays_unless_the_evidence_is_against_it():
     assert kept[0] < 6 < kept[1]
 
 
-@pytest.mark.parametrize("caps", [dict(budget=50), dict(budget=333), dict(max_tokens=5000)])
+@pytest.mark.parametrize("caps", [dict(budget=100), dict(budget=333), dict(max_tokens=9000)])
 def test_it_plans_so_that_no_heat_is_cut_short(caps):
-    result = optimize("race:moves=edit,patience=99", knows_if("nothing"), **SIZES, **caps)
+    result = optimize("race:moves=edit+examples,patience=99", knows_if("nothing"), **SIZES, **caps)
     assert (result.stop_reason, result.message) == ("budget", None)
 
 
@@ -164,3 +166,27 @@ def test_it_races_on_a_noisy_function_and_refuses_a_plain_one():
         optikit.minimize(lambda point: 0, space, "race")
     with pytest.raises(InputError, match="option for prompts"):
         optikit.minimize(bowl, space, "race:fit=none", **call)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_reply_with_no_label_is_worth_what_the_metric_says():
+    model = ScriptedModel(lambda p, _: [np.nan] * 2 if "OPTIONS" in p else [0, ("sun" in p) - 0.5 + noise(p)])
+    result = optimize("race:moves=template", model, metric=lambda said, right: -float(said != right), **SIZES)
+    assert result.finished and "OPTIONS" not in result.prompt.render()
+
+
+@pytest.mark.parametrize("calls", [0, 2])
+def test_a_cap_on_helper_calls_leaves_the_other_moves_to_race(calls):
+    def reply(prompts):
+        return ["bad" if "OPTIONS" in p and "sun" not in p else "good" for p in prompts]
+
+    result = optimize("race", reply, max_helper_calls=calls, **SIZES)
+    assert (result.test_value, result.helper_calls) == (100, calls)
+
+
+def test_a_fit_needs_evidence_too_and_a_budget_for_no_rival_is_refused():
+    model = ScriptedModel(lambda prompt, _: [0, 2 * ("sun" in prompt) - 1 + noise(prompt)])
+    uses = [optimize("race:evidence=3", model, seed=seed, budget=100, **SIZES).uses for seed in range(5)]
+    assert uses == ["text"] * 5
+    with pytest.raises(InputError, match="too small for one step"):
+        optimize("race", budget=99, **SIZES)
