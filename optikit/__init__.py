@@ -1,71 +1,91 @@
-"""Gradient-free optimization under one hard budget."""
+"""Gradient-free optimization under one hard budget.
+
+These names and `optikit.testing.check_method` are the public interface. All else may move.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from optikit.core.budget import Budget, StopReason
-    from optikit.core.errors import InputError, Refused
-    from optikit.core.method import Method
+    from optikit.core.errors import InputError, Outage, Refused
+    from optikit.core.method import Method, Several
     from optikit.core.params import Params, Permutation, Subset
-    from optikit.core.run import Run
+    from optikit.core.problem import Problem
+    from optikit.core.run import Progress, Run
     from optikit.core.scalars import Choice, Float, Int
     from optikit.core.space import Space
     from optikit.harness.calls import compare, evaluate, optimize
-    from optikit.harness.comparison import summarise
-    from optikit.harness.numeric import maximize, minimize
+    from optikit.harness.comparison import Comparison, summarise
+    from optikit.harness.minimize import maximize, minimize
     from optikit.harness.optuna_export import to_optuna
-    from optikit.harness.predict import load_result, predict
-    from optikit.harness.probe import probe
+    from optikit.harness.predict import predict
+    from optikit.harness.probe import Probe, probe
     from optikit.harness.result import Result
-    from optikit.harness.results import Results, load_results
+    from optikit.harness.results import Results, load_result, load_results
+    from optikit.models.base import LanguageModel
     from optikit.models.options import load_model
     from optikit.models.trained import load_trained
-    from optikit.prompts.method import PromptMethod, SpaceMethod
-    from optikit.prompts.prompt import Prompt
+    from optikit.prompts.method import PromptMethod, SpaceMethod, require_labels, require_queries
+    from optikit.prompts.phrases import load_splitter
+    from optikit.prompts.problem import PromptProblem
+    from optikit.prompts.prompt import Prompt, Template
     from optikit.report.export import export
     from optikit.report.formats import render
     from optikit.report.plots import save_plots
     from optikit.tasks.function import FunctionTask
     from optikit.tasks.load import load_task
-    from optikit.tasks.task import Task
+    from optikit.tasks.task import Example, Task
 
 # Each is imported at its first use, so that `optikit --help` waits for none of them.
 _HOMES = {
     "Budget": "core.budget",
     "Choice": "core.scalars",
+    "Comparison": "harness.comparison",
+    "Example": "tasks.task",
     "Float": "core.scalars",
     "FunctionTask": "tasks.function",
     "InputError": "core.errors",
     "Int": "core.scalars",
+    "LanguageModel": "models.base",
     "Method": "core.method",
+    "Outage": "core.errors",
     "Params": "core.params",
     "Permutation": "core.params",
+    "Probe": "harness.probe",
+    "Problem": "core.problem",
+    "Progress": "core.run",
     "Prompt": "prompts.prompt",
     "PromptMethod": "prompts.method",
+    "PromptProblem": "prompts.problem",
     "Refused": "core.errors",
     "Result": "harness.result",
     "Results": "harness.results",
     "Run": "core.run",
+    "Several": "core.method",
     "Space": "core.space",
     "SpaceMethod": "prompts.method",
     "StopReason": "core.budget",
     "Subset": "core.params",
     "Task": "tasks.task",
+    "Template": "prompts.prompt",
     "compare": "harness.calls",
     "evaluate": "harness.calls",
     "export": "report.export",
     "load_model": "models.options",
-    "load_result": "harness.predict",
+    "load_result": "harness.results",
     "load_results": "harness.results",
+    "load_splitter": "prompts.phrases",
     "load_task": "tasks.load",
     "load_trained": "models.trained",
-    "maximize": "harness.numeric",
-    "minimize": "harness.numeric",
+    "maximize": "harness.minimize",
+    "minimize": "harness.minimize",
     "optimize": "harness.calls",
     "predict": "harness.predict",
     "probe": "harness.probe",
     "render": "report.formats",
+    "require_labels": "prompts.method",
+    "require_queries": "prompts.method",
     "save_plots": "report.plots",
     "summarise": "harness.comparison",
     "to_optuna": "harness.optuna_export",

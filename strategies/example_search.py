@@ -25,8 +25,8 @@ class ExampleSearch(PromptMethod):
     mode: Literal["examples", "instruction+examples"] = "examples"
     """Whether the instruction stands above the examples."""
     shots: PositiveInt | None = None
-    """How many examples the prompt shows. Unless told, as many as fit in `max_tokens`."""
-    max_tokens: PositiveInt = 1024
+    """How many examples the prompt shows. Unless told, as many as fit in `prompt_tokens`."""
+    prompt_tokens: PositiveInt = 1024
     """What the examples and an input may fill, if the model's context is no smaller."""
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
@@ -42,7 +42,7 @@ class ExampleSearch(PromptMethod):
         elif shots := self._as_many_as_fit(problem):
             require_queries(budget, len(problem.examples) - shots, "scoring one set of examples")
         else:
-            raise Refused("Not one example fits beside an input. Raise max_tokens, or set shots=1.")
+            raise Refused("Not one example fits beside an input. Raise prompt_tokens, or set shots=1.")
 
     def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:
         shots = self.shots or self._as_many_as_fit(problem)
@@ -85,7 +85,7 @@ class ExampleSearch(PromptMethod):
         """With room left for nine inputs in ten. The longest tenth must not set the size for all."""
         inputs = sorted((example.input for example in problem.examples), key=len)
         [tokens] = problem.count_tokens(prompt, [inputs[len(inputs) * 9 // 10]])
-        return tokens <= min(self.max_tokens, problem.room) and problem.fits(prompt)
+        return tokens <= min(self.prompt_tokens, problem.room) and problem.fits(prompt)
 
 
 def _typical(problem: PromptProblem, count: int) -> list[Example]:

@@ -31,7 +31,7 @@ class TrainedMethod(PromptMethod):
     mode: Mode | None = None
     """What the model sees beside the input. Unless told, no instruction."""
     learning_rate: PositiveFloat | None = None
-    """AdamW's highest rate. Unless told, the one that docs/trained.md gives for this method."""
+    """AdamW's highest rate. Unless told, the best of three that were tried for this method."""
     batch_size: PositiveInt = 8
     """Examples in a step."""
     epochs: PositiveInt = 30

@@ -31,7 +31,7 @@ class Adapter(TrainedMethod):
 
     kind = "adapter"
 
-    size: PositiveInt = 32
+    bottleneck: PositiveInt = 32
     """The width of the bottleneck."""
 
     @property

@@ -41,7 +41,7 @@ def parser() -> Parser:
     optimize = command(
         "optimize", "find a better prompt with one method", task, model, runs, formats=ALL_FORMATS
     )
-    optimize.add_argument("--method", action=Once, metavar="SPEC", help=f"{SPEC_HELP} (default: grips)")
+    optimize.add_argument("--method", action=Once, metavar="SPEC", help=f"{SPEC_HELP} (default: race)")
     flags = task, _model_flags(several=True), runs, tables
     compare = command("compare", "run methods on tasks, and print the tables", *flags, formats=ALL_FORMATS)
     compare.add_argument(
@@ -224,7 +224,7 @@ def _table_flags() -> Parser:
         "--baseline", metavar="NAME", help="what gains are over (default: no-search, or the first)"
     )
     group.add_argument(
-        "--test", choices=("t", "bootstrap"), help="bootstrap is the GrIPS paper's (default: t)"
+        "--significance-test", choices=("t", "bootstrap"), help="bootstrap is the GrIPS paper's (default: t)"
     )
     group.add_argument("--plots", type=Path, metavar="DIR", help="write the plots there")
     group.add_argument("--plot-format", choices=("png", "svg"), default="png", help="(default: png)")

@@ -6,10 +6,10 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from optikit.cli import deploy
 from optikit.cli.arguments import TEXT_FORMATS
 from optikit.cli.flags import given, reading, study_options
 from optikit.cli.live import LiveLine
+from optikit.cli.predict import export_prompt, predict
 from optikit.core.budget import StopReason
 from optikit.core.errors import InputError
 from optikit.core.storage import Json
@@ -45,9 +45,9 @@ def run(arguments: Namespace) -> int:
         case "report":
             _report(arguments)
         case "predict":
-            deploy.predict(arguments)
+            predict(arguments)
         case "export":
-            deploy.export_prompt(arguments)
+            export_prompt(arguments)
         case "probe":
             _probe(arguments)
         case "inspect":
@@ -144,7 +144,7 @@ def _check_plots(arguments: Namespace) -> None:
 
 
 def _show_tables(arguments: Namespace, results: Results) -> None:
-    options = given(arguments, "baseline", "test")
+    options = given(arguments, "baseline", "significance_test")
     if arguments.format == "table":
         show_sections(console(), sections(summarise(results, **options)))
     else:

@@ -8,13 +8,11 @@ from optikit.harness.plan import CAPS, READING, SETTINGS
 from optikit.models.options import MODEL_OPTIONS
 from optikit.tasks.files import read_text
 
-LAYOUT = ("header", "encoding", "delimiter", "sheet", "records_key", "skip_rows")
-
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:
     """`--instruction-file` and its like give the text of the flag that they are named for."""
     found = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
-    files = {name: getattr(arguments, f"{name}_file", None) for name in names if name != "test"}
+    files = {name: getattr(arguments, f"{name}_file", None) for name in names}
     return found | {name: read_text(file).strip("\n") for name, file in files.items() if file}
 
 
@@ -39,5 +37,5 @@ def reading(arguments: Namespace) -> dict[str, Any]:
 
 
 def study_options(arguments: Namespace) -> dict[str, Any]:
-    options = given(arguments, *SETTINGS, *CAPS, "seeds", "baseline", "test", "smaller_budgets")
+    options = given(arguments, *SETTINGS, *CAPS, "seeds", "baseline", "significance_test", "smaller_budgets")
     return {**reading(arguments), **options, "cache": not arguments.no_cache}

@@ -15,6 +15,8 @@ TRAINING_PASS = 3
 
 
 class StopReason(StrEnum):
+    """Why a run ended. `search` may return one."""
+
     BUDGET = "budget"
     PATIENCE = "patience"
     ITERATIONS = "iterations"

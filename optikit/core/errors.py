@@ -1,7 +1,8 @@
 """Errors that the user can put right."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(ValueError):
@@ -21,3 +22,14 @@ def choices(given: str, known: Iterable[str]) -> str:
     names = list(known)
     nearest = get_close_matches(given, names, n=1)
     return (f"Did you mean {nearest[0]!r}? " if nearest else "") + f"Choose from: {', '.join(names)}."
+
+
+def cause_of(fault: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, as the middle of a sentence."""
+    cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+    return cause[0].lower() + cause[1:]
+
+
+def require_known(options: Iterable[str], known: Sequence[str]) -> None:
+    if unknown := [key for key in options if key not in known]:
+        raise InputError(f"There is no option {unknown[0]!r}. {choices(unknown[0], known)}")

@@ -37,7 +37,7 @@ class FunctionProblem(Problem[Any, int]):
         return Domain(self.space, self.start, self.starts)
 
     @property
-    def candidates(self) -> float:
+    def size(self) -> float:
         return self.space.size
 
     def fault(self, outputs: Sequence[Json]) -> str | None:

@@ -9,9 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from optikit.core.storage import Json, refuse_newer_format
-
-FORMAT = 1
+from optikit.core.storage import FORMAT, Json, refuse_newer_format
 
 Record = dict[str, Json]
 
@@ -90,9 +88,9 @@ def _parse(lines: list[bytes], path: Path) -> list[Record]:
     for number, line in enumerate(lines, 1):
         try:
             record = dict(json.loads(line))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RecursionError):
             record = {}
-        refuse_newer_format(path, record.get("format"), FORMAT)
+        refuse_newer_format(path, record.get("format"))
         if line != _sealed(line.rpartition(b', "check": ')[0]):
             raise Departure(f"line {number} of its journal is damaged")
         if record["event"] == "charge":

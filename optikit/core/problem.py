@@ -29,6 +29,8 @@ class Domain:
 
 @dataclass(frozen=True)
 class Problem(ABC, Generic[Candidate, Example]):
+    """What a method is told: the start, the score set and the objective."""
+
     start: Candidate
     examples: tuple[Example, ...]
     """The score set."""
@@ -44,7 +46,7 @@ class Problem(ABC, Generic[Candidate, Example]):
         raise Refused("This problem has no space to search.")
 
     @property
-    def candidates(self) -> float:
+    def size(self) -> float:
         """How many there are, if that is known."""
         return math.inf
 

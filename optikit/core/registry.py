@@ -1,21 +1,20 @@
 """Finds methods by name, file or module. Ours are entry points like anyone's."""
 
 import importlib
-import importlib.util
 import inspect
+import json
 import re
 import sys
 from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-import cloudpickle
 from pydantic import ValidationError
 
-from optikit.core.errors import InputError, choices
+from optikit.core.errors import InputError, cause_of, choices
 from optikit.core.method import Method
+from optikit.core.plugins import import_file, importable
 from optikit.core.storage import digest
 
 GROUP = "optikit.methods"
@@ -23,6 +22,8 @@ GROUP = "optikit.methods"
 MethodSource = str | Method | type[Method]
 
 _PLUG_IN = re.compile(r"(?P<name>[^=]+?\.py(:\w+)?|[\w.]+:[^\W\d]\w*)(:(?P<options>.*))?", re.DOTALL)
+_QUOTED = r'''"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'''
+_ITEM = re.compile(rf"[^,=]*=\s*{_QUOTED}\s*(?=,|$)|[^,]+")
 
 
 def method_names() -> list[str]:
@@ -40,8 +41,8 @@ def method_class(name: str) -> type[Method]:
     if home.endswith(".py"):
         if not Path(home).is_file():
             raise InputError(f"There is no file {home}. Check its path.")
-        return _checked(name, lambda: getattr(_import_file(Path(home).resolve()), attribute), "Mend it")
-    if not (home and _importable(home)):
+        return _checked(name, lambda: getattr(import_file(Path(home).resolve()), attribute), "Mend it")
+    if not (home and importable(home)):
         raise InputError(f"There is no method {home or name!r}. {choices(home or name, sorted(installed))}")
     return _checked(name, lambda: getattr(importlib.import_module(home), attribute), "Mend it")
 
@@ -62,22 +63,7 @@ def load_method(spec: str) -> Method:
     except ValidationError as error:
         first = error.errors()[0]
         where = f"{first['loc'][0]}: " if first["loc"] else ""
-        cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        raise InputError(f"In {spec!r}, {where}{cause.rstrip('.')}.") from error
-
-
-def load_function(name: str) -> Callable[..., Any]:
-    """From `file.py:function`."""
-    file, _, attribute = name.rpartition(":")
-    if not Path(file).is_file():
-        raise InputError(f"There is no file {file}. Check its path.")
-    try:
-        function = getattr(_import_file(Path(file).resolve()), attribute)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{name} does not load ({type(error).__name__}: {error}). Mend it.") from error
-    if not callable(function):
-        raise InputError(f"{name} is no function. Name one that the file defines.")
-    return function
+        raise InputError(f"In {spec!r}, {where}{cause_of(first)}.") from error
 
 
 def resolve(source: MethodSource) -> tuple[str, Method]:
@@ -89,10 +75,18 @@ def resolve(source: MethodSource) -> tuple[str, Method]:
         raise InputError(f"{source!r:.60} is no method. Give a name, or subclass optikit.Method.")
     name = _installed_name(type(method)) or type(method).__name__
     options = ",".join(
-        f"{key}={'+'.join(map(str, value)) if isinstance(value, list) else value}"
+        f"{key}={spelled(value)}"
         for key, value in method.model_dump(mode="json", exclude_defaults=True).items()
     )
     return f"{name}:{options}" if options else name, method
+
+
+def spelled(value: Any) -> str:
+    """An option's value in a SPEC. One with a comma is quoted as in JSON."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = "+".join(map(str, value)) if isinstance(value, list) else str(value)
+    return json.dumps(text, ensure_ascii=False) if re.search(r'^$|,|^[\s"]|\s$', text) else text
 
 
 def stored_name(method: Method) -> str:
@@ -133,41 +127,13 @@ def _checked(name: str, load: Callable[[], Any], fix: str) -> type[Method]:
     return kind
 
 
-def _importable(module: str) -> bool:
-    _search_also(Path.cwd())
-    return importlib.util.find_spec(module.partition(".")[0] or module) is not None
-
-
-def _import_file(path: Path) -> ModuleType:
-    """Under a name of its own, so that a `random.py` hides no other module."""
-    name = f"{path.stem.replace('.', '_')}_{digest(str(path), path.read_bytes().hex())[:8]}"
-    if name not in sys.modules:
-        _search_also(path.parent)
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec is not None
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        try:
-            # From the source: bytecode can outlive an edit that is made within the same second.
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-        cloudpickle.register_pickle_by_value(module)  # A worker cannot import it by this name.
-    return sys.modules[name]
-
-
-def _search_also(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-
-
 def _options(listed: str, spec: str) -> dict[str, str]:
     options: dict[str, str] = {}
-    for item in filter(str.strip, listed.split(",")):
+    for item in filter(str.strip, _ITEM.findall(listed)):
         key, _, value = (part.strip() for part in item.partition("="))
         if not value:
             raise InputError(f"In {spec!r}, {key!r} has no value. Write key=value, and a list as key=a+b.")
         if key in options:
             raise InputError(f"In {spec!r}, {key!r} is given twice. Keep one.")
-        options[key] = value
+        options[key] = json.loads(value) if re.fullmatch(_QUOTED, value) else value
     return options

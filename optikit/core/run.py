@@ -37,6 +37,8 @@ class Incumbent:
 
 @dataclass(frozen=True)
 class Progress:
+    """What a `monitor` is told after each request."""
+
     spent: Spend
     budget: Budget
     incumbent: Incumbent
@@ -54,7 +56,10 @@ def request_key(evaluator: Evaluator, candidate_key: str, example_keys: Sequence
 
 
 class Run:
-    """Charges the ledger, replays or writes the journal, and calls the evaluator."""
+    """What `search` is given. It asks the run to `score` or `evaluate`, and may `recommend` a result.
+
+    The run charges the budget, writes or replays the journal, and ends the search when the budget does.
+    """
 
     def __init__(
         self,
@@ -285,7 +290,7 @@ class Run:
 
     def _count_free(self) -> None:
         self._free_in_a_row += 1
-        if self.tally.complete >= self.problem.candidates:
+        if self.tally.complete >= self.problem.size:
             self._end(Stop(StopReason.EXHAUSTED, f"All {self.tally.complete:,} points have been scored."))
         if self._free_in_a_row >= MAX_FREE_IN_A_ROW:
             self._end(Stop(StopReason.EXHAUSTED, f"{MAX_FREE_IN_A_ROW:,} requests in a row were repeats."))

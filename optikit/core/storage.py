@@ -3,14 +3,30 @@
 import hashlib
 import json
 import uuid
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
+
+from pydantic import TypeAdapter
 
 from optikit.core.errors import InputError
 
 Json: TypeAlias = Any
+Stored = TypeVar("Stored")
+
+FORMAT = 1
+"""Of every stored file. docs/formats.md says what raises it."""
 
 _canonical = json.JSONEncoder(sort_keys=True).encode
+_adapter: Any = cache(TypeAdapter)
+
+
+class Damaged(InputError):
+    """A stored file cannot be read."""
+
+
+class NewerFormat(InputError):
+    """A later optikit wrote the file, so it must be neither read nor made again."""
 
 
 def digest(*content: Json) -> str:
@@ -28,6 +44,21 @@ def write_whole(path: Path, text: str | bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def refuse_newer_format(path: Path, found: Json, known: int) -> None:
-    if isinstance(found, int) and found > known:
-        raise InputError(f"{path} has format {found}, and this optikit reads up to {known}. Upgrade optikit.")
+def refuse_newer_format(path: Path, found: Json) -> None:
+    if found is not None and not (type(found) is int and found <= FORMAT):
+        raise NewerFormat(
+            f"{path} has format {found!r:.20}, and this optikit reads up to {FORMAT}. "
+            "Upgrade optikit from where you installed it."
+        )
+
+
+def read_stored(path: Path, kind: type[Stored]) -> Stored:
+    """A JSON object with a `format`, as a dataclass or a pydantic model."""
+    try:
+        content = dict(json.loads(path.read_bytes()))
+        refuse_newer_format(path, content.get("format"))
+        return _adapter(kind).validate_python(content)
+    except NewerFormat:
+        raise
+    except (ValueError, TypeError, OSError, RecursionError) as error:
+        raise Damaged(f"{path} is damaged.") from error

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from optikit.core.errors import InputError
 from optikit.core.registry import MethodSource
 from optikit.harness.cell import Monitor
 from optikit.harness.executors import executor
@@ -24,8 +25,12 @@ def optimize(
 ) -> Result:
     """Search for a better prompt, and test it on examples that the search never saw.
 
-    The same call with the same `out` resumes. With no task, the bundled example runs.
+    The same call with the same `out` resumes. With no task, the bundled example runs. `method` is a SPEC such
+    as "grips:beam=5", a class or an instance: race unless told. `monitor(title, progress)` is called after
+    each request. `options` are the flags of `optikit optimize`, such as `model`, `budget` and `instruction`.
     """
+    if "seeds" in options:
+        raise InputError("optimize makes one run. Give seed, or use compare.")
     study = plan(task, methods=method and [method], seeds=[seed], alone=True, **options)
     return study.run(None if out is None else Path(out), monitor)[0]
 
@@ -50,6 +55,7 @@ def compare(
 
     A study file or a suite may stand among the tasks, and arguments override it. A list of models, budgets
     or sizes is swept over. With the same `out`, only the runs that are new or unfinished are made.
+    `options` are the flags of `optikit compare`, such as `model`, `budget` and `score_size`.
     """
     study = plan(tasks, methods=methods, seeds=seeds, **options)
     return study.run(None if out is None else Path(out), monitor, executor(workers, cluster))

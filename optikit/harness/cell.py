@@ -11,11 +11,12 @@ from pydantic import ValidationError
 
 from optikit.core.budget import Budget, Stop, StopReason
 from optikit.core.driver import run_method
-from optikit.core.errors import InputError, Outage, Refused
+from optikit.core.errors import InputError, Outage, Refused, cause_of
 from optikit.core.method import Method
 from optikit.core.problem import Problem
 from optikit.core.purse import Purse
 from optikit.core.run import Progress
+from optikit.core.storage import NewerFormat
 from optikit.core.weights import WeightStore, weight_store
 from optikit.harness.benches import Bench
 from optikit.harness.history import curve_of, history_of
@@ -58,9 +59,8 @@ class Entrant:
         try:
             return replace(self, method=type(method).model_validate(shared | own))
         except ValidationError as error:
-            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise InputError(
-                f"{self.spec} cannot take the study's {wanted} ({cause}). "
+                f"{self.spec} cannot take the study's {wanted} ({cause_of(error.errors()[0])}). "
                 "Change it, or give the method its own."
             ) from None
 
@@ -90,8 +90,9 @@ class Cell:
             method=self.entrant.spec,
             name=self.entrant.name,
             method_id=self.entrant.id,
+            options=self.entrant.method.model_dump(mode="json"),
             settings=self.bench.fingerprint,
-            data=self.bench.content,
+            data_hash=self.bench.content,
             seed=self.seed,
             caps=self.bench.settings.caps,
             stop_reason=reason,
@@ -108,7 +109,7 @@ class Cell:
             except Refused as why:
                 result = self.ended(StopReason.REFUSED, str(why))
             except InputError as mistake:
-                if alone:
+                if alone or isinstance(mistake, NewerFormat):
                     raise
                 result = self.ended(StopReason.FAILED, str(mistake))
             weights.keep_only(result.prompt.weights if result.prompt else None)

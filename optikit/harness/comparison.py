@@ -33,18 +33,24 @@ class Gain:
 
 @dataclass
 class Row:
+    """One method in a table."""
+
     name: str
+    method: str
+    """Its SPEC."""
     runs: list[Result]
     """Of the table's seeds."""
     values: dict[str, float] = field(default_factory=dict)
     """The mean test value on each task on which every seed has one."""
-    gaps: dict[str, str] = field(default_factory=dict)
+    without_value: dict[str, str] = field(default_factory=dict)
     """For each other task: failed, refused or missing."""
     task_gains: dict[str, Gain] = field(default_factory=dict)
     # The rest is only for a row that has a value on every task.
     mean: Interval | None = None
     gain: Gain | None = None
-    record: tuple[int, int, int] | None = None
+    wins: int | None = None
+    ties: int | None = None
+    losses: int | None = None
     """Tasks on which its mean is above, level with and below the baseline's."""
     score_gap: float | None = None
     """How much better it looks on the score set than on the test set."""
@@ -59,12 +65,14 @@ class Row:
 
 @dataclass(frozen=True)
 class Comparison:
+    """One table: the runs that share a model, a budget and all other settings."""
+
     settings: dict[str, Json]
     caps: Budget
     tasks: list[str]
     seeds: list[int]
     baseline: str
-    test: Test
+    significance_test: Test
     rows: list[Row]
     notes: list[str]
 
@@ -82,15 +90,17 @@ class Comparison:
 
 
 def summarise(
-    results: Iterable[Result], baseline: str | None = None, test: Test | None = None
+    results: Iterable[Result], baseline: str | None = None, significance_test: Test | None = None
 ) -> list[Comparison]:
     """A table for each model, budget and other setting, with each method's gain over the baseline.
 
     Unless told, the baseline is the study's, else no-search, else random, else the first method.
     """
-    runs, test = list(results), test or getattr(results, "test", "t")
-    if test not in get_args(Test):
-        raise InputError(f"There is no test {test!r}. {choices(str(test), get_args(Test))}")
+    runs, significance_test = list(results), significance_test or getattr(results, "significance_test", "t")
+    if significance_test not in get_args(Test):
+        raise InputError(
+            f"There is no test {significance_test!r}. {choices(str(significance_test), get_args(Test))}"
+        )
     if baseline and not any(baseline in (run.title, run.method) for run in runs):
         names = dict.fromkeys(run.title for run in runs)
         raise InputError(f"The baseline {baseline!r} is none of the methods. {choices(baseline, names)}")
@@ -98,19 +108,19 @@ def summarise(
     tables = defaultdict(list)
     for run in runs:
         tables[digest(run.settings), run.caps].append(run)
-    found = [_compare(table, wanted, test) for table in tables.values()]
+    found = [_compare(table, wanted, significance_test) for table in tables.values()]
     return [replace(table, notes=[*getattr(results, "notes", ()), *table.notes]) for table in found]
 
 
-def _compare(runs: list[Result], baselines: list[str], test: Test) -> Comparison:
+def _compare(runs: list[Result], baselines: list[str], significance_test: Test) -> Comparison:
     cells = _cells(runs)
     named = (
         run.title for name in baselines for run in runs if name in (run.title, run.method, run.method_id)
     )
     baseline = next(named, runs[0].title)
     tasks, seeds = list(dict.fromkeys(run.task for run in runs)), _shared_seeds(cells, baseline)
-    rows = [_row(name, tasks, seeds, cells) for name in dict.fromkeys(run.title for run in runs)]
-    table = Comparison(runs[0].settings, runs[0].caps, tasks, seeds, baseline, test, rows, [])
+    rows = [_row(*entry, tasks, seeds, cells) for entry in {run.title: run.method for run in runs}.items()]
+    table = Comparison(runs[0].settings, runs[0].caps, tasks, seeds, baseline, significance_test, rows, [])
     # A task that no method could run leaves every mean, and so favours none.
     scored = [task for task in tasks if any(task in row.values for row in rows)]
     averaged = len(scored) == 1 or not table.numeric  # Functions have no common scale.
@@ -137,11 +147,14 @@ def _compare(runs: list[Result], baselines: list[str], test: Test) -> Comparison
 def _cells(runs: list[Result]) -> dict[tuple[str, str], dict[int, Result]]:
     cells: defaultdict[tuple[str, str], dict[int, Result]] = defaultdict(dict)
     data: dict[str, str] = {}
+    test_sets: dict[str, str] = {}
     for run in runs:
-        if data.setdefault(run.task, run.data) != run.data:
+        if data.setdefault(run.task, run.data_hash) != run.data_hash:
             raise InputError(
                 f"The runs on {run.task} differ in their rows or instruction. Report them apart."
             )
+        if run.test_set_hash and test_sets.setdefault(run.task, run.test_set_hash) != run.test_set_hash:
+            raise InputError(f"The runs on {run.task} differ in their test examples. Report them apart.")
         if cells[run.title, run.task].setdefault(run.seed, run) is not run:
             raise InputError(f"{run.title} on {run.task} has two runs with seed {run.seed}. Drop one.")
     return dict(cells)
@@ -160,9 +173,13 @@ def _shared_seeds(cells: dict[tuple[str, str], dict[int, Result]], baseline: str
 
 
 def _row(
-    name: str, tasks: list[str], seeds: list[int], cells: dict[tuple[str, str], dict[int, Result]]
+    name: str,
+    method: str,
+    tasks: list[str],
+    seeds: list[int],
+    cells: dict[tuple[str, str], dict[int, Result]],
 ) -> Row:
-    row = Row(name, [])
+    row = Row(name, method, [])
     for task in tasks:
         cell = cells.get((name, task), {})
         runs = [cell[seed] for seed in seeds if seed in cell]
@@ -171,13 +188,15 @@ def _row(
         if len(values) == len(seeds):
             row.values[task] = fmean(values)
         else:
-            row.gaps[task] = next((str(run.stop_reason) for run in runs if run.test_value is None), "missing")
+            row.without_value[task] = next(
+                (str(run.stop_reason) for run in runs if run.test_value is None), "missing"
+            )
     return row
 
 
 def _sample(runs: list[Result]) -> Sample:
     """Of one cell's seeds. Its weighted mean is their mean test value."""
-    scores = [run.test_scores if run.test_labels else [run.test_value or 0.0] for run in runs]
+    scores = [run.test_value_parts if run.test_labels else [run.test_value or 0.0] for run in runs]
     return Sample.of_runs(runs[0].test_labels, [run.test_predictions for run in runs], scores)
 
 
@@ -205,12 +224,12 @@ def _add_gains(
         if name == table.baseline or not tasks:
             continue
         differences = [replace(own[t], values=signs[t] * (own[t].values - base[t].values)) for t in tasks]
-        mean, each = paired(differences, table.test)
+        mean, each = paired(differences, table.significance_test)
         for task, interval in zip(tasks, each, strict=True):
             by_task[task][name] = interval
         if {name, table.baseline} <= whole:
             signed = Counter(np.sign([interval.value for interval in each]))
-            rows[name].record = signed[1], signed[0], signed[-1]
+            rows[name].wins, rows[name].ties, rows[name].losses = signed[1], signed[0], signed[-1]
             if averaged:
                 overall[name] = mean
     for name, gain in _judged(overall).items():

@@ -16,6 +16,7 @@ class Estimate:
     budget: int
     task: str
     method: str
+    name: str
     seed: int
     state: Literal["to run", "stored", "refused"]
     message: str | None = None
@@ -32,7 +33,8 @@ def estimates(cells: Sequence[Cell], settled: dict[Cell, Result]) -> list[Estima
     found = []
     for position, cell in enumerate(cells):
         bench, caps = cell.bench, cell.bench.settings.caps
-        run = bench.fingerprint, caps.queries, bench.name, cell.entrant.name or cell.entrant.spec, cell.seed
+        spec = cell.entrant.spec
+        run = bench.fingerprint, caps.queries, bench.name, spec, cell.entrant.name or spec, cell.seed
         if result := settled.get(cell):
             found.append(
                 Estimate(*run, "stored") if result.finished else Estimate(*run, "refused", result.message)

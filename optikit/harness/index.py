@@ -10,7 +10,7 @@ from optikit.harness.statistics import Test
 
 class TaskEntry(BaseModel):
     name: str
-    data: str
+    data_hash: str
     """A hash of the rows and the instruction, or of the space."""
     code: str | None = None
     """A hash of a function's code."""
@@ -29,7 +29,7 @@ class Index(BaseModel):
     """Both by folder, in the tables' order."""
     seeds: list[int] = []
     baseline: str | None = None
-    test: Test | None = None
+    significance_test: Test | None = None
 
     def conflict(self, new: Self, alone: bool) -> str | None:
         """What this holds that `new` cannot stand beside. `alone` allows no other task or method."""
@@ -38,7 +38,7 @@ class Index(BaseModel):
             key = next(key for key in held | ours if held.get(key) != ours.get(key))
             return f"runs with {key} {held.get(key, 'unset')}, not {ours.get(key, 'unset')}"
         for folder, task in new.tasks.items():
-            if self.tasks.get(folder, task).data != task.data:
+            if self.tasks.get(folder, task).data_hash != task.data_hash:
                 return f"runs on other rows, another instruction or another space for {folder}"
         for key in ("tasks", "methods") if alone else ():
             if not getattr(new, key).keys() <= getattr(self, key).keys():
@@ -53,7 +53,7 @@ class Index(BaseModel):
             | self.tasks,
             methods=new.methods if self.methods.keys() <= new.methods.keys() else self.methods | new.methods,
             baseline=new.baseline or self.baseline,
-            test=new.test or self.test,
+            significance_test=new.significance_test or self.significance_test,
             seeds=sorted({*self.seeds, *new.seeds}),
         )
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from optikit.core.budget import DEFAULT_QUERIES, Budget
-from optikit.core.errors import InputError, choices
+from optikit.core.errors import InputError, choices, require_known
 from optikit.core.registry import MethodSource
 from optikit.harness.settings import Settings
 from optikit.harness.statistics import Test
@@ -27,7 +27,7 @@ Methods = MethodSource | Sequence[MethodSource] | Mapping[str, MethodSource]
 """A mapping's keys are display names."""
 
 # For one run, and for a comparison.
-PROMPT_DEFAULTS = ["grips"], ["no-search", "grips"]
+PROMPT_DEFAULTS = ["race"], ["no-search", "grips"]
 FUNCTION_DEFAULTS = ["optuna"], ["random", "local", "optuna", "nevergrad"]
 
 CAPS = {
@@ -38,7 +38,7 @@ CAPS = {
 }
 SETTINGS = [field.name for field in fields(Settings)]
 READING = [name for name in inspect.signature(load_task).parameters if name != "source"]
-OPTIONS = [*READING, "methods", "seeds", "baseline", "test", "smaller_budgets", *CAPS, *SETTINGS]
+OPTIONS = [*READING, "methods", "seeds", "baseline", "significance_test", "smaller_budgets", *CAPS, *SETTINGS]
 
 
 def plan(
@@ -53,8 +53,7 @@ def plan(
     Options of `load_task` hold for every task. `on_tasks` takes the place of the files' own tasks. A study
     that is `alone` has one task and one method, and shares its folder with no other.
     """
-    if unknown := [key for key in given if key not in OPTIONS]:
-        raise InputError(f"There is no option {unknown[0]!r}. {choices(unknown[0], OPTIONS)}")
+    require_known(given, OPTIONS)
     given = {key: value for key, value in given.items() if value is not None}
     reading = {key: given.pop(key) for key in READING if key in given}
     # A list of records is one task, and so is anything else that is no list.
@@ -67,9 +66,11 @@ def plan(
     loaded = [_load(source, reading) for source in _without_repeats(sources)]
     numeric = any(isinstance(task, FunctionTask) for task in loaded)
     methods = options.pop("methods", (FUNCTION_DEFAULTS if numeric else PROMPT_DEFAULTS)[not alone])
-    seeds, test = options.pop("seeds", 1), options.pop("test", None)
-    if test not in (None, *get_args(Test)):
-        raise InputError(f"There is no test {test!r}. {choices(test, get_args(Test))}")
+    seeds, significance_test = options.pop("seeds", 1), options.pop("significance_test", None)
+    if significance_test not in (None, *get_args(Test)):
+        raise InputError(
+            f"There is no test {significance_test!r}. {choices(significance_test, get_args(Test))}"
+        )
     rows = (
         list(methods.items())
         if isinstance(methods, Mapping)
@@ -89,7 +90,7 @@ def plan(
         baseline=options.pop("baseline", None),
         smaller_budgets=_listed(options.pop("smaller_budgets", [])),
         sweep=_sweep(options),
-        test=test,
+        significance_test=significance_test,
         alone=alone,
     )
 

@@ -10,19 +10,17 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from optikit.core.budget import Stop
-from optikit.core.errors import InputError, Outage
+from optikit.core.errors import InputError, Outage, require_known
 from optikit.core.purse import Purse
 from optikit.core.weights import WeightStore
-from optikit.harness.benches.prompts import fetch_outputs
 from optikit.harness.result import WEIGHTS, Result
-from optikit.harness.results import load_results
+from optikit.harness.results import ResultSource, load_result
 from optikit.harness.settings import Settings, require_prices
-from optikit.harness.store import RESULT, read_result
 from optikit.models.function import FunctionModel
 from optikit.models.options import MODEL_OPTIONS, OPENAI
 from optikit.models.served.server import OPENAI_URL
 from optikit.prompts.answers import predictions
-from optikit.prompts.evaluator import PromptEvaluator
+from optikit.prompts.evaluator import PromptEvaluator, fetch_outputs
 from optikit.tasks.columns import InputFormat
 from optikit.tasks.readers import Layout, Table, read_table
 from optikit.tasks.readers.table import INPUT_NAMES, plain_name
@@ -30,31 +28,10 @@ from optikit.tasks.task import Example, composed
 
 log = logging.getLogger(__name__)
 
-ResultSource = Result | str | PathLike[str]
-
+LAYOUT = ("header", "encoding", "delimiter", "sheet", "records_key", "skip_rows")
 # The cache keeps each part, so a long file that is cut short goes on from there.
 PART = 200
 STORED = ("model", "dtype", "system", "chat", "reply_tokens", "base_url", "scoring", "context")
-
-
-def load_result(folder: ResultSource) -> Result:
-    """The run in a run's own folder, or in the `out` of `optimize`. Of several budgets, the largest."""
-    if isinstance(folder, Result):
-        runs = [folder]
-    elif (Path(folder) / RESULT).is_file():
-        runs = [read_result(Path(folder))]
-    else:
-        runs = load_results(folder)
-    if not (finished := [run for run in runs if run.finished]):
-        raise InputError(f"That run ended as {runs[0].stop_reason}. Run its command again first.")
-    most = max(run.budget for run in finished)
-    first, *others = (run for run in finished if run.budget == most)
-    if others:
-        best = max([first, *others], key=lambda run: run.score or 0)
-        raise InputError(
-            f"{folder} holds {len(others) + 1} runs. Name the folder of one, such as {best.folder}"
-        )
-    return first
 
 
 def predict(result: ResultSource, rows: Any, **options: Any) -> list[str | None]:
@@ -63,6 +40,7 @@ def predict(result: ResultSource, rows: Any, **options: Any) -> list[str | None]
     It is `None` for a row with no input, or whose reply names no label. The options are those of
     `load_task` that say how to read a file, `input_column`, `max_money`, `cache`, and those of the model.
     """
+    require_known(options, [*LAYOUT, *MODEL_OPTIONS, "input_column", "max_money", "cache"])
     run = load_result(result)
     stored = run.reading.get("stored_labels", {})
     return [stored.get(word, word) for word in predicted_words(run, rows, **options)[1]]

@@ -12,11 +12,12 @@ from typing import Any
 
 from optikit.core.budget import Stop, StopReason
 from optikit.core.cache import Cache
-from optikit.core.errors import InputError, Outage
+from optikit.core.errors import InputError, Outage, require_known
 from optikit.core.journal import Journal
 from optikit.core.run import Run
 from optikit.harness.benches.prompts import PromptBench
 from optikit.harness.cell import Monitor
+from optikit.harness.plan import READING, SETTINGS
 from optikit.harness.settings import Settings
 from optikit.prompts.edit_space import EditSpace
 from optikit.prompts.evaluator import PromptEvaluator
@@ -36,6 +37,8 @@ MIN_EXAMPLES = 10
 
 @dataclass(frozen=True)
 class Probe:
+    """What `probe` found."""
+
     task: str
     model: str
     queries: int
@@ -65,11 +68,13 @@ def probe(
     seed: int = 0,
     paraphraser: str | None = None,
     monitor: Monitor | None = None,
-    **settings: Any,
+    **options: Any,
 ) -> Probe:
     """Score the start and five edits of it. A budget under 600 queries uses less of the score set."""
-    shared = Settings(**{"budget": PROBE_QUERIES, **settings})
-    task = task if isinstance(task, Task) else load_task(task)
+    require_known(options, [*READING, *SETTINGS])
+    reading = {key: options.pop(key) for key in READING if key in options}
+    shared = Settings(**{"budget": PROBE_QUERIES, **options})
+    task = task if isinstance(task, Task) else load_task(task, **reading)
     bench = PromptBench(task, shared)
     whole = bench.problem(seed)
     if task.free_text:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from optikit.core.budget import Budget, StopReason
 from optikit.core.storage import Json
@@ -22,9 +22,19 @@ METRIC_WORDS = {
 }
 
 
+class Change(NamedTuple):
+    input: str
+    right: str
+    before: str
+    after: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """Accuracies run from 0 to 100. A field that does not apply is `None`."""
+    """One run: what it found (`best`, `instruction`), how good that is (`value`, `gain`) and what it spent.
+
+    Accuracies run from 0 to 100. A field that does not apply is `None`.
+    """
 
     task: str
     model: str | None
@@ -36,11 +46,14 @@ class Result:
     """The method's display name, if it was given one."""
     method_id: str = ""
     """The same however the SPEC is spelled."""
+    options: dict[str, Json] = field(default_factory=dict, repr=False)
+    """All of the method's, since a default can change."""
     seed: int
     settings: dict[str, Json] = field(default_factory=dict)
     """With `caps`, what must be the same for two runs to stand in one table."""
-    data: str = ""
+    data_hash: str = ""
     """A hash of the task's rows and instruction, or of its space."""
+    test_set_hash: str = ""
     provenance: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Library versions, the model's revision and the thread count."""
     caps: Budget
@@ -71,7 +84,7 @@ class Result:
     point: Json = None
     """A function's best point, as its space stores it."""
     best: Any = field(default=None, compare=False, repr=False)
-    """The best point or prompt itself."""
+    """The best prompt or point itself. Read from a folder, a point is in its stored form."""
     curve: tuple[tuple[int, float], ...] = field(default=(), repr=False)
     """Queries spent and the score of the best so far, at each change."""
     history: History | None = field(default=None, compare=False, repr=False)
@@ -95,11 +108,11 @@ class Result:
     test_labels: tuple[str, ...] = field(default=(), repr=False)
     test_predictions: tuple[str, ...] = field(default=(), repr=False)
     start_test_predictions: tuple[str, ...] = field(default=(), repr=False)
-    test_scores: tuple[float, ...] = field(default=(), repr=False)
-    start_test_scores: tuple[float, ...] = field(default=(), repr=False)
+    test_value_parts: tuple[float, ...] = field(default=(), repr=False)
+    start_test_value_parts: tuple[float, ...] = field(default=(), repr=False)
     """Values whose mean is the test value, for any metric but balanced accuracy."""
-    changed: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
-    """A few test examples: the input, the right answer, and the answers before and after."""
+    changed: tuple[Change, ...] = field(default=(), repr=False)
+    """A few of the test examples whose answer did."""
     scoring: str | None = None
     """Of labels: exact, top-k or reply."""
     unparsed: int = 0
@@ -176,6 +189,7 @@ class Result:
     def to_json(self) -> dict[str, Json]:
         kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("best", "history")}
         plain = {key: asdict(x) if is_dataclass(x) else x for key, x in kept.items()}  # type: ignore[arg-type]
+        plain["changed"] = [change._asdict() for change in self.changed]
         return plain | {key: getattr(self, key) for key in ("budget", "instruction", "uses", "gain")}
 
     def untested(self, budgets: Sequence[int]) -> list[int]:

@@ -6,25 +6,33 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import InputError
-from optikit.core.storage import digest
+from optikit.core.storage import Damaged, digest
 from optikit.harness.index import Index
 from optikit.harness.result import Result
 from optikit.harness.statistics import Test
-from optikit.harness.store import STUDY, Damaged, read_index, read_result, seed_folders, standing
+from optikit.harness.store import RESULT, STUDY, read_index, read_result, seed_folders, standing
 
 if TYPE_CHECKING:
     import pandas
 
 log = logging.getLogger(__name__)
 
+ResultSource = Result | str | PathLike[str]
+
 NESTED = {
     *("caps", "settings", "provenance", "figures", "start", "prompt", "steps", "point", "curve", "test_at"),
-    *("test_labels", "test_predictions", "start_test_predictions", "test_scores", "start_test_scores"),
-    *("changed", "copied", "reading", "gain_interval"),
+    *(
+        "test_labels",
+        "test_predictions",
+        "start_test_predictions",
+        "test_value_parts",
+        "start_test_value_parts",
+    ),
+    *("changed", "copied", "options", "reading", "gain_interval"),
 }
 
 
@@ -35,19 +43,23 @@ class Results(list[Result]):
         self,
         runs: Iterable[Result] = (),
         baseline: str | None = None,
-        test: Test | None = None,
+        significance_test: Test | None = None,
         notes: Iterable[str] = (),
     ) -> None:
         super().__init__(runs)
-        self.baseline, self.test, self.notes = baseline, test or "t", list(notes)
+        self.baseline, self.significance_test, self.notes = baseline, significance_test or "t", list(notes)
+
+    def __getitem__(self, at: Any) -> Any:
+        found = super().__getitem__(at)
+        return Results(found, self.baseline, self.significance_test) if isinstance(at, slice) else found
 
     def to_frame(self) -> "pandas.DataFrame":
         """A row for each run, and a column for each setting and each field that is one value."""
         import pandas
 
         def row(run: Result) -> dict[str, object]:
-            fields = run.to_json() | {"name": run.title}
-            return run.settings | {key: x for key, x in fields.items() if key not in NESTED} | run.figures
+            fields = {key: x for key, x in run.to_json().items() if key not in NESTED}
+            return run.settings | fields | {"name": run.title} | run.figures
 
         return pandas.DataFrame(map(row, self))
 
@@ -59,7 +71,7 @@ def load_results(*folders: str | PathLike[str]) -> Results:
     repeats = 0
     for folder, index in indexes.items():
         for run in _study_runs(folder, index):
-            key = digest(run.settings), run.caps, run.task, run.data, run.method_id, run.seed
+            key = digest(run.settings), run.caps, run.task, run.data_hash, run.method_id, run.seed
             repeats += key in runs
             if key not in runs or not runs[key].finished:
                 runs[key] = run
@@ -71,9 +83,29 @@ def load_results(*folders: str | PathLike[str]) -> Results:
     return Results(
         _named_apart(list(runs.values())),
         baseline,
-        next(iter(indexes.values())).test,
+        next(iter(indexes.values())).significance_test,
         _unrun(indexes.values(), runs.values()),
     )
+
+
+def load_result(folder: ResultSource) -> Result:
+    """The run in a run's own folder, or in the `out` of `optimize`. Of several budgets, the largest."""
+    if isinstance(folder, Result):
+        runs = [folder]
+    elif (Path(folder) / RESULT).is_file():
+        runs = [read_result(Path(folder))]
+    else:
+        runs = load_results(folder)
+    if not (finished := [run for run in runs if run.finished]):
+        raise InputError(f"That run ended as {runs[0].stop_reason}. Run its command again first.")
+    most = max(run.budget for run in finished)
+    first, *others = (run for run in finished if run.budget == most)
+    if others:
+        best = max([first, *others], key=lambda run: run.score or 0)
+        raise InputError(
+            f"{folder} holds {len(others) + 1} runs. Name the folder of one, such as {best.folder}"
+        )
+    return first
 
 
 def _unrun(indexes: Collection[Index], runs: Collection[Result]) -> list[str]:
@@ -129,12 +161,12 @@ def _seeds(home: Path, index: Index, settings: dict[str, object]) -> Iterator[li
                         method_id=method_id,
                         seed=seed,
                         settings=settings,
-                        data=task.data,
+                        data_hash=task.data_hash,
                         caps=Budget(),
                         stop_reason=StopReason.FAILED,
                         message=f"{error} The study's own command makes it again from the journal.",
                     )
-                by_seed[seed].append(replace(run, **names, best=run.prompt))  # type: ignore[arg-type]
+                by_seed[seed].append(replace(run, **names))  # type: ignore[arg-type]
             yield from (by_seed[seed] for seed in sorted(by_seed))
 
 

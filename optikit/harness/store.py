@@ -8,32 +8,25 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter
 
 from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import InputError
-from optikit.core.storage import Json, refuse_newer_format, write_whole
+from optikit.core.storage import FORMAT, Damaged, Json, read_stored, write_whole
 from optikit.harness.history import History
 from optikit.harness.index import Index, MethodEntry, TaskEntry
 from optikit.harness.result import Result
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 HISTORY = "history.json"
 JOURNAL = "journal.jsonl"
 PROMPT = "prompt.txt"
 RESULT = "result.json"
 STUDY = "study.json"
-
-
-class Damaged(InputError):
-    """A stored file cannot be read."""
 
 
 class Address(NamedTuple):
@@ -99,7 +92,7 @@ class Store:
         """Called once the model is known to load, so that a mistyped name does not spoil the folder."""
         # Equal mappings can differ in order, which the tables follow.
         with suppress(Damaged):
-            if _read(self.folder / STUDY, Index).model_dump_json() == self.index.model_dump_json():
+            if read_stored(self.folder / STUDY, Index).model_dump_json() == self.index.model_dump_json():
                 return
         _write(self.folder / STUDY, self.index.model_dump(mode="json"))
 
@@ -144,7 +137,8 @@ class Store:
         if result.prompt:
             write_whole(folder / PROMPT, result.prompt_text + "\n")
         if result.history:
-            write_whole(folder / HISTORY, json.dumps({"format": FORMAT, **vars(result.history)}) + "\n")
+            trials = [trial._asdict() for trial in result.history.trials]
+            _write(folder / HISTORY, vars(result.history) | {"trials": trials})
         _write(folder / RESULT, {**result.to_json(), "folder": None})
 
     def save_tests(self, folder: Path | None, result: Result) -> None:
@@ -178,7 +172,7 @@ def seed_folders(method_folder: Path) -> list[Path]:
 def read_index(folder: Path) -> Index:
     """One that is lost or damaged is made again from the results, each of which says where it belongs."""
     try:
-        return _read(folder / STUDY, Index)
+        return read_stored(folder / STUDY, Index)
     except Damaged:
         runs = {}
         for file in sorted(folder.glob(f"runs*/*/*/seed-*/{RESULT}")):
@@ -190,21 +184,24 @@ def read_index(folder: Path) -> Index:
     settings = {int(home.partition("-")[2] or 1): run.settings for (home, *_), run in runs.items()}
     return Index(
         settings=[settings.get(n + 1, {}) for n in range(max(settings))],
-        tasks={task: TaskEntry(name=run.task, data=run.data) for (_, task, *_), run in runs.items()},
+        tasks={
+            task: TaskEntry(name=run.task, data_hash=run.data_hash) for (_, task, *_), run in runs.items()
+        },
         methods={run.method_id: MethodEntry(spec=run.method, name=run.name) for run in runs.values()},
     )
 
 
 def read_result(folder: Path) -> Result:
-    return replace(_read(folder / RESULT, Result), folder=str(folder))
+    result = read_stored(folder / RESULT, Result)
+    return replace(result, folder=str(folder), best=result.prompt or result.point)
 
 
 def read_history(result: Result) -> History:
     if result.history:
         return result.history
     if result.folder is None or not (Path(result.folder) / HISTORY).exists():
-        raise InputError(f"{result.method} on {result.task} has no history, since it never searched.")
-    return _read(Path(result.folder) / HISTORY, History)
+        raise Damaged(f"{result.method} on {result.task} has no history, since it never searched.")
+    return read_stored(Path(result.folder) / HISTORY, History)
 
 
 def folder_name(text: str) -> str:
@@ -218,20 +215,6 @@ def _finished(folder: Path) -> Result | None:
         log.warning("%s Its run is made again from the journal.", error)
         return None
     return result if result.finished else None
-
-
-def _read(path: Path, kind: type) -> Any:
-    try:
-        content = dict(json.loads(path.read_bytes()))
-        refuse_newer_format(path, content.get("format"), FORMAT)
-        return _adapter(kind).validate_python(content)
-    except InputError:
-        raise
-    except (ValueError, TypeError, OSError) as error:
-        raise Damaged(f"{path} is damaged.") from error
-
-
-_adapter = cache(TypeAdapter)
 
 
 def _write(path: Path, content: dict[str, Json]) -> None:

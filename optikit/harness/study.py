@@ -11,7 +11,7 @@ from pathlib import Path
 from optikit.core.budget import StopReason
 from optikit.core.errors import InputError, choices
 from optikit.core.registry import MethodSource, resolve, stored_name
-from optikit.core.storage import digest
+from optikit.core.storage import Damaged, digest
 from optikit.harness.benches import bench_for
 from optikit.harness.cell import Cell, Entrant, Job, Monitor, refusals
 from optikit.harness.estimate import Estimate, estimates
@@ -41,7 +41,7 @@ class Study:
         sweep: Sequence[Settings],
         *,
         baseline: str | None = None,
-        test: Test | None = None,
+        significance_test: Test | None = None,
         smaller_budgets: Sequence[int] = (),
         alone: bool = False,
     ) -> None:
@@ -67,13 +67,13 @@ class Study:
         self._index = Index(
             settings=list({digest(row[0].fingerprint): row[0].fingerprint for row in benches}.values()),
             tasks={
-                folder_name(bench.name): TaskEntry(name=bench.name, data=bench.content, code=bench.code)
+                folder_name(bench.name): TaskEntry(name=bench.name, data_hash=bench.content, code=bench.code)
                 for bench in benches[0]
             },
             methods={one.id: MethodEntry(spec=one.spec, name=one.name) for one in entrants},
             seeds=list(seeds),
             baseline=baseline,
-            test=test,
+            significance_test=significance_test,
         )
         self._cells = [
             Cell(bench, one.under(bench.settings), seed)
@@ -87,7 +87,7 @@ class Study:
     def name(self) -> str:
         """The same whatever the budget and the seeds, and for a comparison whatever the methods."""
         index = self._index
-        first, *others = data = {folder: task.data for folder, task in index.tasks.items()}
+        first, *others = data = {folder: task.data_hash for folder, task in index.tasks.items()}
         content = digest(index.settings, data, self._alone and sorted(index.methods))
         return f"{'comparison' if others else first}-{content[:8]}"
 
@@ -124,6 +124,7 @@ class Study:
             store.claim()
             store.hand_over_journals()
             _warn_of_a_changed_model(read)
+            _warn_of_changed_defaults(read)
             if read:
                 log.info("Finished runs read from %s: %d of %d.", store.folder, len(read), len(found))
             for cell, result in refused.items():
@@ -136,7 +137,7 @@ class Study:
         self._require_a_run(results)
         named = [cell.named(results[cell]) for cell in self._cells]
         index = store.index if store else self._index
-        return Results(named, index.baseline, index.test)
+        return Results(named, index.baseline, index.significance_test)
 
     def _job(self, cell: Cell, folder: Path | None, stored: Result | None) -> Job | None:
         if stored is None:
@@ -144,7 +145,7 @@ class Study:
         if not stored.untested(self._smaller_budgets):
             return None
         # A history that is lost is made again from the journal.
-        with suppress(InputError):
+        with suppress(Damaged):
             return Job(cell, folder, self._smaller_budgets, replace(stored, history=read_history(stored)))
         return Job(cell, folder, self._smaller_budgets)
 
@@ -178,6 +179,20 @@ def _warn_of_a_changed_model(read: dict[Cell, Result]) -> None:
                 cell.bench.fingerprint["model"],
             )
             return
+
+
+def _warn_of_changed_defaults(read: dict[Cell, Result]) -> None:
+    changed = {
+        f"{key} of {cell.entrant.spec}"
+        for cell, result in read.items()
+        for key, value in cell.entrant.method.model_dump(mode="json").items()
+        if key not in cell.entrant.method.model_fields_set and result.options.get(key, value) != value
+    }
+    if changed:
+        log.warning(
+            "Runs in this folder were made with another default for %s, and are kept.",
+            ", ".join(sorted(changed)),
+        )
 
 
 def _entrant(name: str | None, source: MethodSource) -> Entrant:

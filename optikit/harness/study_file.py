@@ -4,6 +4,7 @@ A package adds a suite by naming its file's `Path` in the entry-point group `opt
 """
 
 import itertools
+import os
 import tomllib
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -13,8 +14,9 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from optikit.core.errors import InputError, choices
-from optikit.core.registry import load_method
+from optikit.core.errors import InputError, cause_of, choices
+from optikit.core.registry import load_method, spelled
+from optikit.core.storage import refuse_newer_format
 from optikit.harness.statistics import Test
 from optikit.models.options import Scoring
 from optikit.prompts.method import Mode, Start
@@ -22,6 +24,8 @@ from optikit.tasks.files import read_text
 from optikit.tasks.split import Sampling
 
 GROUP = "optikit.suites"
+PATHS = {"files", "model", "paraphraser", "parser_model", "proposer"}
+"""Options of methods that can name a file or a folder."""
 
 Item = TypeVar("Item")
 OneOrMore: TypeAlias = Annotated[
@@ -80,12 +84,13 @@ class _Method(_Table, extra="allow"):
 
 
 class _Study(_Table):
+    format: int | None = None
     description: str | None = None
     tasks: OneOrMore[Annotated[_Task, BeforeValidator(lambda x: _as_table("task", x))]]
     methods: OneOrMore[Annotated[_Method, BeforeValidator(lambda x: _as_table("method", x))]] | None = None
     seeds: int | list[int] | None = None
     baseline: Text | None = None
-    test: Test | None = None
+    significance_test: Test | None = None
     smaller_budgets: OneOrMore[int] | None = None
     data_dir: Text | None = None
     device: Text | None = None
@@ -107,7 +112,6 @@ class _Study(_Table):
     output_price: float | None = None
     # A list of any of these is swept over.
     model: OneOrMore[Text] | None = None
-    models: OneOrMore[Text] | None = None
     dtype: OneOrMore[Text] | None = None
     budget: OneOrMore[int] | None = None
     score_size: OneOrMore[int] | None = None
@@ -131,7 +135,8 @@ def read_study_file(file: Path, within: tuple[Path, ...] = ()) -> StudyFile:
     if file.resolve() in within:
         raise InputError(f"{file} lists itself among its tasks. Take it out.")
     options, home = _parse(file).given(), file.parent
-    options.pop("description", None)
+    for key in "format", "description":
+        options.pop(key, None)
     shared = {"data_dir": str(home / options.pop("data_dir"))} if "data_dir" in options else {}
     tasks: list[NamedTask] = []
     for entry in options.pop("tasks"):
@@ -147,12 +152,10 @@ def read_study_file(file: Path, within: tuple[Path, ...] = ()) -> StudyFile:
         inner = find_study_file(source)
         listed = read_study_file(inner, (*within, file.resolve())).tasks if inner else [NamedTask(source)]
         tasks += [NamedTask(task.source, task.reading | reading) for task in listed]
-    if "models" in options and "model" in options:
-        raise InputError(f"{file} has both model and models. Keep one.")
-    if models := options.pop("models", None) or options.get("model"):
-        options["model"] = [str(home / x) if (home / x).is_dir() or ".py:" in x else x for x in models]
+    if models := options.get("model"):
+        options["model"] = [_located(home, model) for model in models]
     if ".py:" in options.get("metric", ""):
-        options["metric"] = str(home / options["metric"])
+        options["metric"] = _located(home, options["metric"])
     if "methods" in options:
         try:
             options["methods"] = [row for entry in options["methods"] for row in _rows(entry, home)]
@@ -163,7 +166,9 @@ def read_study_file(file: Path, within: tuple[Path, ...] = ()) -> StudyFile:
 
 def _parse(file: Path) -> _Study:
     try:
-        return _Study.model_validate(tomllib.loads(read_text(file)))
+        content = tomllib.loads(read_text(file))
+        refuse_newer_format(file, content.get("format"))
+        return _Study.model_validate(content)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{file} is not valid TOML: {error}. Correct it there.") from error
     except ValidationError as error:
@@ -179,8 +184,7 @@ def _parse(file: Path) -> _Study:
         near = get_close_matches(keys[-1], fault["input"], n=1)
         fix = f"Did you mean it by {near[0]!r}?" if near else "Add it."
         raise InputError(f"{file} lacks the key {'.'.join(keys)!r}. {fix}")
-    cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    raise InputError(f"In {file}, {'.'.join(keys)} is {fault['input']!r:.60}: {cause[0].lower()}{cause[1:]}.")
+    raise InputError(f"In {file}, {'.'.join(keys)} is {fault['input']!r:.60}: {cause_of(fault)}.")
 
 
 def _as_table(key: str, entry: Any) -> Any:
@@ -194,6 +198,11 @@ def _beside(home: Path, task: str) -> str:
     return str(home / task) if Path(task).suffix else task
 
 
+def _located(home: Path, name: str) -> str:
+    """A model's name looks like a path, so it is one only if the folder or file is there."""
+    return str(home / name) if ".py:" in name or os.path.exists(home / name) else name  # noqa: PTH110
+
+
 def _rows(entry: _Method, home: Path) -> list[tuple[str | None, str]]:
     """A display name and a SPEC for each combination of the options that are lists."""
     first, colon, rest = entry.method.partition(":")
@@ -204,8 +213,11 @@ def _rows(entry: _Method, home: Path) -> list[tuple[str | None, str]]:
         raise InputError(f"{empty[0]} of {entry.method} is an empty list. Give it a value, or drop it.")
     rows = []
     for values in itertools.product(*(options[key] for key in swept)):
-        chosen = {key: _spelled(x) for key, x in (options | dict(zip(swept, values, strict=True))).items()}
-        spec = _with_options(base, chosen)
+        chosen = {key: spelled(x) for key, x in (options | dict(zip(swept, values, strict=True))).items()}
+        paths = {
+            key: "+".join(_located(home, x) for x in chosen[key].split("+")) for key in chosen.keys() & PATHS
+        }
+        spec, typed = _with_options(base, chosen | paths), _with_options(entry.method, chosen)
         try:
             load_method(spec)
         except InputError as error:
@@ -220,16 +232,10 @@ def _rows(entry: _Method, home: Path) -> list[tuple[str | None, str]]:
                 raise InputError(f"{entry.method} has no option {near[0]!r}. Did you mean 'name'?") from None
             raise
         named = entry.name and ", ".join([entry.name, *(f"{key}={chosen[key]}" for key in swept)])
-        rows.append((named or (None if base == entry.method else _with_options(entry.method, chosen)), spec))
+        rows.append((named or (None if spec == typed else typed), spec))
     return rows
 
 
 def _with_options(spec: str, options: dict[str, str]) -> str:
     listed = ",".join(f"{key}={value}" for key, value in options.items())
     return f"{spec}{',' if '=' in spec else ':'}{listed}" if listed else spec
-
-
-def _spelled(value: Any) -> str:
-    if isinstance(value, list):
-        return "+".join(map(_spelled, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -14,6 +14,8 @@ TopTokens = dict[str, float]
 
 
 class LanguageModel(Protocol):
+    """What `model=` takes as an object. Free text also needs `generate(prompts, max_tokens)`."""
+
     @property
     def name(self) -> str: ...
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, Literal, get_args
 
-from optikit.core.errors import InputError, choices
-from optikit.core.registry import load_function
+from optikit.core.errors import InputError, choices, require_known
+from optikit.core.plugins import load_function
 from optikit.models.base import DEFAULT_MODEL, LanguageModel
 from optikit.models.checkpoint import Checkpoint
 from optikit.models.function import FunctionModel
@@ -101,8 +101,10 @@ def load_model(
 ) -> LanguageModel:
     """Load a model by name or folder, onto a GPU if there is one, or try one that is served at `base_url`.
 
-    docs/models.md explains the options.
+    The options are the model's flags: `system`, `chat`, `reply_tokens`, and for a server `base_url`,
+    `api_key_env`, `scoring`, `concurrency`, `timeout`, `context`, `input_price` and `output_price`.
     """
+    require_known(options, MODEL_OPTIONS[1:])
     model = ModelOptions(model=name, device=device, dtype=dtype, **options).open()
     model.prepare()
     return model

@@ -5,7 +5,9 @@ import math
 from collections.abc import Sequence
 
 from optikit.core.budget import Spend
+from optikit.core.cache import Cache
 from optikit.core.errors import InputError
+from optikit.core.run import request_key
 from optikit.core.storage import Json, digest
 from optikit.core.weights import WeightStore
 from optikit.models.base import LanguageModel, ShowsTopTokens, Writer
@@ -108,6 +110,14 @@ class PromptEvaluator:
                 "Shorten the instruction, or show fewer examples."
             )
         return prompt.render(text[:kept])
+
+
+def fetch_outputs(
+    evaluator: PromptEvaluator, cache: Cache, prompt: Prompt, examples: Sequence[Example]
+) -> list[Json]:
+    """Outside any run, and so for no queries."""
+    key = request_key(evaluator, evaluator.candidate_key(prompt), list(map(evaluator.example_key, examples)))
+    return cache.fetch(key, lambda: evaluator.outputs(prompt, examples))[0]
 
 
 def _named(row: list[float]) -> list[float] | None:

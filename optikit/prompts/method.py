@@ -25,6 +25,8 @@ AGNOSTIC = "You will be given a task. Read and understand the task carefully, an
 
 
 class PromptMethod(Method):
+    """A method for prompts alone. Its `run.problem` is a `PromptProblem`."""
+
     needs = "a labelled task"
     takes_functions: ClassVar[bool] = False
 
@@ -128,8 +130,9 @@ def require_instruction(problem: PromptProblem) -> str:
 
 
 def require_labels(problem: PromptProblem) -> None:
+    """For `check`: refuse free text."""
     if not problem.labels:
-        raise Refused("It needs labels, and this task is free text. Use grips or example-search.")
+        raise Refused("It needs labels, and this task is free text. Use race or grips.")
 
 
 def require_shots(problem: PromptProblem, shots: int) -> None:
@@ -141,6 +144,7 @@ def require_shots(problem: PromptProblem, shots: int) -> None:
 
 
 def require_queries(budget: Budget, needed: int, step: str) -> None:
+    """For `check`: refuse a budget under what `step`, such as "scoring the start", takes."""
     if budget.queries < needed:
         raise Refused(
             f"A budget of {budget.queries:,} queries is too small for one step: {step} takes {needed:,}. "

@@ -9,7 +9,7 @@ from numbers import Real
 from statistics import fmean
 
 from optikit.core.errors import InputError, choices
-from optikit.core.registry import load_function
+from optikit.core.plugins import load_function
 from optikit.prompts import text_metrics
 from optikit.tasks.task import references
 

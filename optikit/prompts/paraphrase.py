@@ -1,10 +1,14 @@
-"""Paraphrases of a phrase, from a seq2seq paraphrase model or a chat model."""
+"""Paraphrases of a phrase, from a seq2seq paraphrase model or a chat model, local or served."""
 
+import re
 from functools import lru_cache
+from typing import Any
 
 from optikit.core.errors import InputError
 from optikit.core.storage import digest
+from optikit.models.base import estimated_tokens
 from optikit.models.checkpoint import Checkpoint
+from optikit.prompts.proposer import Proposer
 
 DEFAULT_HELPER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 BEAMS = 10
@@ -15,6 +19,10 @@ WORKED_EXAMPLES = (
     ("Read the following passage", "Look at the text below"),
     ("For each of these", "For every one of them"),
     ("if the answer is correct", "when the response is right"),
+)
+PARAPHRASES = (
+    "Say this fragment of an instruction in {count} other ways. Keep its meaning, its language "
+    'and its place in a sentence. Write one on each line, and nothing else.\n\n"{phrase}"'
 )
 
 
@@ -57,6 +65,26 @@ class Paraphraser:
         return tokenizer.apply_chat_template(
             chat, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
+
+
+class ServedParaphraser(Proposer):
+    """A server has no beams, so it is asked for a list."""
+
+    max_calls = None
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model, 0)
+        self.samples = False
+
+    def reply(self, request: str, seed: int) -> list[str]:
+        limit = 2 * estimated_tokens(request) + 6
+        [reply] = self._model.generate([PARAPHRASES.format(count=BEAMS, phrase=request)], BEAMS * (limit + 4))
+        lines = (re.sub(r"^\s*(\d+[.)]|[-*•])\s+", "", line) for line in reply.splitlines())
+        # A line that ends in a colon introduces the list.
+        found = (
+            tidy(line, request) for line in lines if request.endswith(":") or not line.rstrip().endswith(":")
+        )
+        return [text for text in dict.fromkeys(found) if text and estimated_tokens(text) <= limit][:BEAMS]
 
 
 @lru_cache(maxsize=1)

@@ -16,10 +16,10 @@ from optikit.prompts.answers import predictions
 from optikit.prompts.evaluator import room_for
 from optikit.prompts.fitting import Observed
 from optikit.prompts.metrics import METRICS, Metric, grips_score
-from optikit.prompts.paraphrase import DEFAULT_HELPER, Paraphraser, helper_checkpoint
+from optikit.prompts.paraphrase import DEFAULT_HELPER, Paraphraser, ServedParaphraser, helper_checkpoint
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.prompt_params import Freedom, PromptParams
-from optikit.prompts.writers import Proposer, ServedParaphraser
+from optikit.prompts.proposer import Proposer
 from optikit.tasks.task import Example
 
 # A prompt that leaves an input less than this would be judged on scraps.
@@ -28,6 +28,8 @@ MIN_INPUT_TOKENS = 16
 
 @dataclass(frozen=True)
 class PromptProblem(Problem[Prompt, Example]):
+    """A prompt method's `run.problem`: `start`, `examples`, `labels`, and ways to read and score outputs."""
+
     task: str
     labels: tuple[str, ...]
     _model: LanguageModel = field(repr=False)
@@ -54,7 +56,7 @@ class PromptProblem(Problem[Prompt, Example]):
             return ServedParaphraser(writer)
         return Paraphraser(name or DEFAULT_HELPER, prefix, self.device)
 
-    def proposer(self, name: str | None = None, max_tokens: int = 512) -> Helper:
+    def proposer(self, name: str | None = None, reply_tokens: int = 512) -> Helper:
         """For `run.ask`, from a request in words to a reply.
 
         Unless told: the study's model if it is served or a function, and else a small local one.
@@ -68,7 +70,7 @@ class PromptProblem(Problem[Prompt, Example]):
         local = LocalModel(
             helper_checkpoint(name or DEFAULT_HELPER, self.device), "You are a helpful assistant."
         )
-        return Proposer(writer or local, max_tokens)
+        return Proposer(writer or local, reply_tokens)
 
     @property
     def gives_probabilities(self) -> bool:

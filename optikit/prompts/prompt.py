@@ -30,6 +30,8 @@ class Readout:
 
 @dataclass(frozen=True)
 class Prompt:
+    """What the model reads, and how its answer is read. `dataclasses.replace` makes a changed copy."""
+
     instruction: str
     labels: tuple[str, ...]
     """The words that are scored, in the order of the task's labels. Free text has none."""

@@ -50,6 +50,6 @@ def _sheet(runs: list[Estimate]) -> Sheet:
     return Sheet(
         "Runs",
         ["Method", "Task", "Seed", "Queries", "Tokens", "Time"],
-        [[run.method, short[run.task], str(run.seed), *cost(run)] for run in runs],
-        list(dict.fromkeys(f"{run.method}: {run.message}" for run in runs if run.message)),
+        [[run.name, short[run.task], str(run.seed), *cost(run)] for run in runs],
+        list(dict.fromkeys(f"{run.name}: {run.message}" for run in runs if run.message)),
     )

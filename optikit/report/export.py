@@ -5,8 +5,8 @@ from textwrap import shorten
 from typing import Literal
 
 from optikit.core.errors import InputError
-from optikit.harness.predict import ResultSource, load_result
 from optikit.harness.result import Result
+from optikit.harness.results import ResultSource, load_result
 from optikit.models.base import chat_messages
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
 from optikit.core.errors import InputError, choices
-from optikit.core.storage import Json
+from optikit.core.storage import FORMAT, Json
 from optikit.harness.comparison import Comparison, Gain, Row, summarise
 from optikit.harness.result import Result
 from optikit.harness.statistics import Test
@@ -36,20 +36,22 @@ LATEX = str.maketrans(
 
 
 def render(
-    results: Iterable[Result], format: str = "table", *, baseline: str | None = None, test: Test | None = None
+    results: Iterable[Result],
+    format: str = "table",
+    *,
+    baseline: str | None = None,
+    significance_test: Test | None = None,
 ) -> str:
     """The tables of a comparison as `table`, `json`, `csv`, `markdown`, `latex` or `html`."""
     if format not in FORMATS:
         raise InputError(f"There is no format {format!r}. {choices(format, FORMATS)}")
     results = results if isinstance(results, list) else list(results)
-    tables = summarise(results, baseline, test)
+    tables = summarise(results, baseline, significance_test)
     match format:
         case "json":
             runs = [run.to_json() for run in results]
-            return (
-                json.dumps({"runs": runs, "tables": list(map(_as_json, tables))}, indent=2, default=str)
-                + "\n"
-            )
+            content = {"format": FORMAT, "runs": runs, "tables": list(map(_as_json, tables))}
+            return json.dumps(content, indent=2, default=str) + "\n"
         case "csv":
             return _csv(tables)
         case "markdown":
@@ -67,17 +69,11 @@ def render(
 
 def _as_json(table: Comparison) -> Json:
     def row_json(row: Row) -> Json:
-        return {
-            "name": row.name,
+        return {key: value for key, value in vars(row).items() if key != "runs"} | {
             "uses": row.uses,
-            "values": row.values,
-            "without_value": row.gaps,
             "mean": row.mean and {"value": row.mean.value, "low": row.mean.low, "high": row.mean.high},
             "gain": row.gain and asdict(row.gain),
             "task_gains": {task: asdict(gain) for task, gain in row.task_gains.items()},
-            **dict(zip(("wins", "ties", "losses"), row.record or [None] * 3, strict=True)),
-            "score_gap": row.score_gap,
-            "spent": row.spent,
             "test_at": list(row.test_at.items()),
         }
 
@@ -100,14 +96,15 @@ def _csv(tables: Sequence[Comparison]) -> str:
 def _record(table: Comparison, row: Row) -> dict[str, Json]:
     mean, gain = row.mean, vars(row.gain) if row.gain else dict.fromkeys(Gain.__annotations__)
     return {
-        "method": row.name,
+        "name": row.name,
+        "method": row.method,
         **table.settings,
         "model": row.runs[0].model if row.runs else table.settings["model"],
         "budget": table.caps.queries,
         **{f"max_{unit}": cap for unit, cap in table.caps.caps().items() if unit != "queries"},
         "seeds": len(table.seeds),
         **({} if table.numeric else {"uses": "/".join(row.uses)}),
-        **{f"task:{task}": (row.values | row.gaps)[task] for task in table.tasks},
+        **{f"task:{task}": (row.values | row.without_value)[task] for task in table.tasks},
         "mean": mean and mean.value,
         "mean_low": mean and mean.low,
         "mean_high": mean and mean.high,
@@ -116,8 +113,7 @@ def _record(table: Comparison, row: Row) -> dict[str, Json]:
             {"value": "gain", "low": "gain_low", "high": "gain_high"}.get(key, key): x
             for key, x in gain.items()
         },
-        **dict(zip(("wins", "ties", "losses"), row.record or [None] * 3, strict=True)),
-        "score_gap": row.score_gap,
+        **{name: getattr(row, name) for name in ("wins", "ties", "losses", "score_gap")},
         **row.spent,
         **{f"test_at:{budget}": value for budget, value in row.test_at.items()},
         **{

@@ -53,12 +53,12 @@ def save_plots(
     format: str = "png",
     *,
     baseline: str | None = None,
-    test: Test | None = None,
+    significance_test: Test | None = None,
 ) -> list[Path]:
     """Write a comparison's plots as `png` or `svg`. With several tables, each file has its table's number."""
     if format not in FORMATS:
         raise InputError(f"There is no plot format {format!r}. {choices(format, FORMATS)}")
-    tables, files = summarise(results, baseline, test), []
+    tables, files = summarise(results, baseline, significance_test), []
     Path(folder).mkdir(parents=True, exist_ok=True)
     for number, table in enumerate(tables, 1):
         for picture in pictures(table, format):

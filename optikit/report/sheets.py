@@ -91,7 +91,10 @@ def _values(table: Comparison) -> Sheet:
     rows = [
         [
             row.name,
-            *(_figure(table, row.values[t]) if t in row.values else row.gaps[t] for t in table.tasks),
+            *(
+                _figure(table, row.values[t]) if t in row.values else row.without_value[t]
+                for t in table.tasks
+            ),
             *[_mean(table, row)] * (several and averaged),
             *[_half_width(table, row)] * averaged,
         ]
@@ -224,7 +227,7 @@ def _overview(tables: Sequence[Comparison]) -> Sheet:
 def _test_used(table: Comparison) -> str:
     corrected = f"Unlike an interval, p has Holm's correction over the methods. It must be under {LEVEL}."
     if len(table.seeds) > 1:
-        test = "t-tests" if table.test == "t" else "bootstrap"
+        test = "t-tests" if table.significance_test == "t" else "bootstrap"
         return f"Paired {test} over seeds{'' if table.numeric else ' and test examples'}. {corrected}"
     if table.numeric:
         return "One seed cannot show what is chance. Run more with --seeds."
@@ -238,7 +241,7 @@ def _remarks(table: Comparison) -> list[str]:
         for run in row.runs:
             for remark in _about(run):
                 places[row.name, remark][run.task].append(run.seed)
-        for task in row.gaps:
+        for task in row.without_value:
             made = {run.seed for run in row.runs if run.task == task}
             for seed in sorted(set(table.seeds) - made):
                 places[row.name, "missing. It has not been run."][task].append(seed)
@@ -279,7 +282,7 @@ def _half_width(table: Comparison, row: Row) -> str:
 
 
 def _record(row: Row) -> str:
-    return "/".join(map(str, row.record)) if row.record else NONE
+    return NONE if row.wins is None else f"{row.wins}/{row.ties}/{row.losses}"
 
 
 def _starred(table: Comparison, gain: Gain | None) -> str:

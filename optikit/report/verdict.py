@@ -54,7 +54,11 @@ def verdict(run: Result) -> str | None:
 
 def digits(run: Result) -> int:
     """A user's own metric may run from 0 to 1."""
-    return 3 if max(abs(run.test_value or 0), abs(run.start_test_value or 0)) <= 1 and run.test_scores else 1
+    return (
+        3
+        if max(abs(run.test_value or 0), abs(run.start_test_value or 0)) <= 1 and run.test_value_parts
+        else 1
+    )
 
 
 def _recalls(run: Result) -> Sheet:

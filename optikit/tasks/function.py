@@ -23,6 +23,8 @@ OnError = Literal["stop", "continue"]
 
 @dataclass(frozen=True)
 class FunctionTask:
+    """A function and its space, for `compare`."""
+
     name: str
     function: Callable[..., Any]
     """From a point to a number."""

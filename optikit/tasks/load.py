@@ -40,7 +40,7 @@ def load_task(
 ) -> Task:
     """Read a file, a catalogued task such as `task109`, a list of records, a data frame or a dataset.
 
-    With no source it is the bundled example. docs/tasks.md explains the options.
+    With no source it is the bundled example. The options are the flags that `optikit inspect --help` lists.
     """
     if instruction is not None and not instruction.strip():
         raise InputError("The instruction is empty. Say in a sentence or two what the model should do.")

@@ -19,6 +19,8 @@ TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--", "\u00ad\u200b\u2060
 
 
 class Example(NamedTuple):
+    """One row of a task."""
+
     input: str
     label: str
     """In a free-text task, the right reply."""
@@ -44,6 +46,8 @@ def references(label: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Task:
+    """Labelled rows and an instruction. `load_task` reads one, and `Task.from_rows` takes pairs."""
+
     name: str
     instruction: str | None
     examples: tuple[Example, ...]

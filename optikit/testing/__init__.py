@@ -9,7 +9,7 @@ from optikit.testing.checks import CHECKS
 from optikit.testing.problems import benches
 from optikit.testing.rig import Rig
 
-__all__ = ["CHECKS", "check_method"]
+__all__ = ["check_method"]
 
 
 def check_method(method: MethodSource, *, model: LanguageModel | None = None) -> list[str]:

@@ -13,7 +13,7 @@ from optikit.core.storage import Json
 from optikit.harness.benches import Bench, bench_for
 from optikit.harness.settings import Settings
 from optikit.models.base import LanguageModel, TopTokens
-from optikit.prompts.writers import PROPOSER_CALLS
+from optikit.prompts.proposer import PROPOSER_CALLS
 from optikit.tasks.function import FunctionTask
 from optikit.tasks.task import Task
 

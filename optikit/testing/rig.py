@@ -14,8 +14,8 @@ from optikit.core.storage import Json
 from optikit.core.weights import weight_store
 from optikit.harness.benches import Bench
 from optikit.prompts.method import posed
-from optikit.prompts.paraphrase import Paraphraser
-from optikit.prompts.writers import Proposer, ServedParaphraser
+from optikit.prompts.paraphrase import Paraphraser, ServedParaphraser
+from optikit.prompts.proposer import Proposer
 from optikit.testing.problems import Meter, StandInParaphraser, StandInProposer
 
 SEED = 3

@@ -11,7 +11,7 @@ from optikit.prompts.edit_space import EditSpace
 from optikit.prompts.phrases import Level, load_splitter
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt, Template
-from optikit.prompts.writers import PROPOSER_CALLS
+from optikit.prompts.proposer import PROPOSER_CALLS
 from optikit.tasks.split import drawn
 from optikit.tasks.task import Example
 

@@ -248,7 +248,7 @@ def test_report_prints_what_compare_did_with_no_model_or_data(optikit, small, mo
     monkeypatch.setattr(Checkpoint, "__init__", lambda *_: pytest.fail("A model was named."))
     assert {format: optikit("report", "study", "--format", format).out for format in shown} == shown
     status, out, _ = optikit(
-        "report", "study", "--baseline", GRIPS, "--test", "bootstrap", "--plots", "plots"
+        "report", "study", "--baseline", GRIPS, "--significance-test", "bootstrap", "--plots", "plots"
     )
     assert status == 0 and f"Gain over {GRIPS}" in out and "Paired bootstrap" in out
     assert Path("plots/gains.png").exists() and optikit("report", "absent").status == 2
@@ -257,7 +257,7 @@ def test_report_prints_what_compare_did_with_no_model_or_data(optikit, small, mo
 def test_flags_override_a_study_file_and_a_dry_run_runs_nothing(optikit, tiny):
     write_task("letters.csv", ROWS)
     Path("s.toml").write_text(
-        'tasks = "absent.csv"\nmodels = ["absent/model"]\nbudget = 9\nseeds = 2\nscore_size = 10'
+        'tasks = "absent.csv"\nmodel = ["absent/model"]\nbudget = 9\nseeds = 2\nscore_size = 10'
     )
     models = ["--model", tiny("gpt2"), "--model", tiny("t5")]
     command = ["compare", "s.toml", "--task", "letters.csv", "--instruction", INSTRUCTION, *models, *BOTH]

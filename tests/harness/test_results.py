@@ -47,7 +47,8 @@ def test_stored_results_are_those_that_were_returned(compare, tmp_path):
     assert [replace(x, folder=None) for x in stored] == [replace(x, folder=None) for x in runs]
     assert optikit.render(stored) == optikit.render(runs) and "Gain over Search" in optikit.render(stored)
     assert (
-        stored[2].provenance.keys() >= {"model", "optikit", "numpy", "python"} and len(stored[2].data) == 32
+        stored[2].provenance.keys() >= {"model", "optikit", "numpy", "python"}
+        and len(stored[2].data_hash) == 32
     )
     assert len(stored[2].test_labels) == len(stored[2].test_predictions) == 20
 
@@ -100,9 +101,9 @@ def test_a_lost_index_is_made_again_from_the_results(compare, tmp_path):
 
 
 def test_a_later_command_keeps_the_studys_baseline_and_test(compare, tmp_path):
-    compare(baseline=GRIPS, test="bootstrap")
+    compare(baseline=GRIPS, significance_test="bootstrap")
     for runs in compare(), optikit.load_results(tmp_path / "out"):
-        assert (runs.baseline, runs.test) == (GRIPS, "bootstrap")
+        assert (runs.baseline, runs.significance_test) == (GRIPS, "bootstrap")
 
 
 def test_a_mistake_that_shows_mid_run_fails_that_run_alone(compare):
@@ -144,8 +145,13 @@ def test_a_row_that_lacks_a_task_has_no_mean_and_no_gain(compare, tmp_path):
     compare("ab", seeds=2)
     compare("a", "calibrate", seeds=2)
     _, whole, partial = table(tmp_path / "out").rows
-    assert whole.mean and whole.gain and sum(whole.record) == 2
-    assert (partial.gaps, partial.mean, partial.gain, partial.record) == ({"b": "missing"}, None, None, None)
+    assert whole.mean and whole.gain and whole.wins + whole.ties + whole.losses == 2
+    assert (partial.without_value, partial.mean, partial.gain, partial.wins) == (
+        {"b": "missing"},
+        None,
+        None,
+        None,
+    )
     assert "calibrate on b: missing" in optikit.render(optikit.load_results(tmp_path / "out"))
 
 
@@ -180,7 +186,7 @@ def test_a_damaged_result_shows_as_failed_and_costs_no_other_run(compare, tmp_pa
     runs = compare("ab", seeds=2)
     (Path(runs[-1].folder) / "result.json").write_text('{"task": ')
     start, search = table(tmp_path / "out").rows
-    assert start.mean and search.gaps == {"b": "failed"} and list(search.values) == ["a"]
+    assert start.mean and search.without_value == {"b": "failed"} and list(search.values) == ["a"]
     assert compare("ab", seeds=2) == runs
 
 

@@ -13,7 +13,7 @@ def test_it_keeps_the_best_set_and_scores_each_on_the_rest():
 
 
 @pytest.mark.parametrize(
-    ("options", "context", "shots"), [("", 1000, 20), ("max_tokens=44", 1000, 8), ("", 44, 5)]
+    ("options", "context", "shots"), [("", 1000, 20), ("prompt_tokens=44", 1000, 8), ("", 44, 5)]
 )
 def test_it_shows_as_many_examples_as_fit_up_to_half_the_score_set(options, context, shots):
     result = optimize(f"example-search:{options}", ScriptedModel(context=context), budget=80, score_size=40)

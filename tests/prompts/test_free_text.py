@@ -28,7 +28,7 @@ def test_grips_improves_free_text_by_any_metric(metric):
         1 if callable(metric) else 100
     )
     assert run.start_test_value < run.test_value / 2 and run.gain_established and run.test_accuracy is None
-    assert fmean(run.test_scores) == pytest.approx(run.test_value) and run.changed[0][2] == "THE"
+    assert fmean(run.test_value_parts) == pytest.approx(run.test_value) and run.changed[0][2] == "THE"
 
 
 def test_text_methods_run_on_it_and_label_methods_refuse():

@@ -23,6 +23,10 @@ def large():
     return study(EIGHT, [*methods, *(f"grips:edits=del,alpha={n}" for n in range(13))])
 
 
+def record(row):
+    return row.wins, row.ties, row.losses
+
+
 def narrow(runs, monkeypatch, width=80):
     monkeypatch.setenv("COLUMNS", str(width))
     text = render(runs)
@@ -51,7 +55,7 @@ def test_a_real_gain_is_established_and_chance_is_not():
     runs = study("ab", ["no-search", "calibrate", "grips:edits=swap"], model=model, seeds=3)
     [table] = optikit.summarise(runs)
     _, better, same = table.rows
-    assert (better.gain.verdict, better.record, same.gain.verdict, same.record) == (
+    assert (better.gain.verdict, record(better), same.gain.verdict, record(same)) == (
         *("better", (2, 0, 0)),
         *("not established", (0, 2, 0)),
     )
@@ -73,7 +77,7 @@ def test_functions_gain_in_their_own_direction_and_have_no_mean():
     runs = optikit.compare(tasks, ["no-search", "random"], seeds=3, budget=50)
     _, random = optikit.summarise(runs)[0].rows
     assert [gain.verdict for gain in random.task_gains.values()] == ["better", "better"]
-    assert (random.record, random.mean, random.gain) == ((2, 0, 0), None, None)
+    assert (record(random), random.mean, random.gain) == ((2, 0, 0), None, None)
     assert "Lower is better on minimize" in render(runs) and all(render(runs, format) for format in FORMATS)
 
 

@@ -22,7 +22,7 @@ FROZEN, BODY = dict(train_body=False, lm_weight=0.0), dict(train_body=True, lm_w
 # The kind, its options, and the names of the parameters that it should train.
 VARIANTS = {
     "finetune": ("finetune", {}, "."),
-    "adapter": ("adapter", dict(size=4), r"adapter\.|ln_|norm"),
+    "adapter": ("adapter", dict(bottleneck=4), r"adapter\.|ln_|norm"),
     "lora": ("lora", dict(rank=2), "lora_"),
     "prefix": ("prefix", dict(positions=3, projection=False), "prompt_encoder"),
     "prefix-mlp": ("prefix", dict(positions=5, projection=True), "prompt_encoder"),

@@ -9,21 +9,19 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from optikit.core.budget import Spend
-from optikit.core.cache import Cache
 from optikit.core.driver import Outcome
 from optikit.core.errors import Refused
 from optikit.core.method import Method
-from optikit.core.run import request_key
 from optikit.core.storage import Json, digest
 from optikit.core.weights import WeightStore
 from optikit.harness.benches.base import Bench, Fields
-from optikit.harness.result import Result
+from optikit.harness.result import Change, Result
 from optikit.harness.settings import Settings, require_prices
 from optikit.harness.statistics import LEVEL, Sample, paired
 from optikit.models.base import Trained, Writer
 from optikit.models.local import LocalModel
 from optikit.prompts.copying import copied
-from optikit.prompts.evaluator import PromptEvaluator
+from optikit.prompts.evaluator import PromptEvaluator, fetch_outputs
 from optikit.prompts.method import PromptMethod, require_room
 from optikit.prompts.metrics import accuracy, balanced_accuracy, find_metric
 from optikit.prompts.problem import PromptProblem
@@ -48,6 +46,7 @@ class PromptBench(Bench):
             "header": task.header,
             "stored_labels": task.stored_labels,
         }
+        self._test_set_hash = digest([example.input for example in self._split.test])
         self.warnings = task.warnings + self._split.warnings
         if settings.caps.money is not None:
             require_prices(settings.language_model)
@@ -87,6 +86,7 @@ class PromptBench(Bench):
             "in_place_of": in_place_of,
             "metric": self._metric.name,
             "reading": self._reading,
+            "test_set_hash": self._test_set_hash,
         }
 
     def found(self, evaluator: PromptEvaluator, problem: PromptProblem, outcome: Outcome) -> Fields:
@@ -176,12 +176,12 @@ class PromptBench(Bench):
         scores: Fields = {}
         if self._metric.name != "balanced_accuracy":
             scores = {
-                "test_scores": tuple(self._metric.parts(gold, after)),
-                "start_test_scores": tuple(self._metric.parts(gold, before)),
+                "test_value_parts": tuple(self._metric.parts(gold, after)),
+                "start_test_value_parts": tuple(self._metric.parts(gold, before)),
             }
         new, old = (
             Sample.of_runs(gold, [said], [scores.get(key, ())])
-            for said, key in ((after, "test_scores"), (before, "start_test_scores"))
+            for said, key in ((after, "test_value_parts"), (before, "start_test_value_parts"))
         )
         gain, _ = paired([replace(new, values=new.values - old.values)])
         return scores | {
@@ -190,7 +190,7 @@ class PromptBench(Bench):
             "changed": self._changed(before, after),
         }
 
-    def _changed(self, before: list[str], after: list[str]) -> tuple[tuple[str, ...], ...]:
+    def _changed(self, before: list[str], after: list[str]) -> tuple[Change, ...]:
         def merit(row: Example, said: str) -> float:
             return self._metric.of_set([row.label], [said])
 
@@ -206,7 +206,7 @@ class PromptBench(Bench):
         better = [texts for move, texts in moves[:CHANGES_SHOWN] if move > 0]
         worse = [texts for move, texts in moves[-CHANGES_SHOWN:] if move < 0]
         return tuple(
-            tuple(x[:SHOWN_CHARACTERS] + "…" * (len(x) > SHOWN_CHARACTERS) for x in texts)
+            Change._make(x[:SHOWN_CHARACTERS] + "…" * (len(x) > SHOWN_CHARACTERS) for x in texts)
             for texts in better + worse
         )
 
@@ -223,14 +223,6 @@ class PromptBench(Bench):
         if request not in self._known:
             self._known[request] = fetch_outputs(evaluator, self.settings.shared_cache, prompt, examples)
         return self._known[request]
-
-
-def fetch_outputs(
-    evaluator: PromptEvaluator, cache: Cache, prompt: Prompt, examples: Sequence[Example]
-) -> list[Json]:
-    """Outside any run, and so for no queries."""
-    key = request_key(evaluator, evaluator.candidate_key(prompt), list(map(evaluator.example_key, examples)))
-    return cache.fetch(key, lambda: evaluator.outputs(prompt, examples))[0]
 
 
 def _unshown(problem: PromptProblem, prompt: Prompt) -> list[Example]:

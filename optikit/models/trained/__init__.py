@@ -29,15 +29,21 @@ def trained_class(kind: str) -> "type[TrainedModel]":
     return getattr(import_module(f"{__name__}.{module}"), name)
 
 
-def load_trained(folder: str | PathLike[str], model: LanguageModel | None = None) -> "TrainedModel":
-    """Stored weights as a model with `label_logprobs`. `model` is their base model, if it is loaded."""
+def load_trained(
+    folder: str | PathLike[str], model: LanguageModel | str | PathLike[str] | None = None
+) -> "TrainedModel":
+    """Stored weights as a model with `label_logprobs`.
+
+    `model` is their base model if it is loaded already, or its folder if that has moved.
+    """
     manifest = Manifest.read(Path(folder))
     shared = model.checkpoint if isinstance(model, LocalModel) else None
+    name = str(model) if isinstance(model, str | PathLike) else manifest.model
     checkpoint: Checkpoint
     if manifest.kind == "encoder":
-        checkpoint = EncoderCheckpoint(manifest.model, str(shared.device) if shared else "auto", "float32")
+        checkpoint = EncoderCheckpoint(name, str(shared.device) if shared else "auto", "float32")
     else:
-        checkpoint = shared or Checkpoint(manifest.model, dtype=manifest.dtype)
+        checkpoint = shared or Checkpoint(name, dtype=manifest.dtype)
     trained = trained_class(manifest.kind)(checkpoint, manifest.labels, manifest.options)
     trained.restore(Path(folder))
     return trained

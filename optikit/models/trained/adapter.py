@@ -45,5 +45,5 @@ class Adapted(TrainedModel):
                 unfreeze(module.parameters())
         for projection in (modules[name] for name in attention + feed_forward):
             width = projection.nf if isinstance(projection, Conv1D) else projection.out_features
-            projection.adapter = Bottleneck(width, self.options["size"]).to(self.network.device)
+            projection.adapter = Bottleneck(width, self.options["bottleneck"]).to(self.network.device)
             projection.register_forward_hook(lambda module, _, output: module.adapter(output))

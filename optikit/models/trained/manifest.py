@@ -1,15 +1,13 @@
 """What a folder of trained weights says about itself."""
 
-import json
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from optikit.core.errors import InputError
-from optikit.core.storage import refuse_newer_format
+from optikit.core.storage import FORMAT, Damaged, read_stored
 
-FORMAT = 1
 FILE = "trained.json"
 
 Kind = Literal["adapter", "encoder", "finetune", "head", "lora", "prefix"]
@@ -33,12 +31,8 @@ class Manifest(BaseModel):
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         try:
-            content = dict(json.loads((folder / FILE).read_bytes()))
-            refuse_newer_format(folder / FILE, content.get("format"), FORMAT)
-            return cls.model_validate(content)
-        except InputError:
-            raise
-        except (OSError, ValueError, TypeError) as error:
+            return read_stored(folder / FILE, cls)
+        except Damaged as error:
             raise InputError(
                 f"{folder / FILE} is missing or damaged. Give the folder inside a run's `weights`."
             ) from error

@@ -25,7 +25,9 @@ def load(name: str) -> Starts:
     try:
         from benepar.integrations.downloader import locate_model
     except ImportError as error:
-        raise InputError("The parser 'benepar' is not installed. Install it: pip install benepar") from error
+        raise InputError(
+            "The parser 'benepar' is not installed. Install it: pip install benepar==0.2.0"
+        ) from error
     try:
         folder = Path(locate_model(name))
     except LookupError as error:

@@ -6,6 +6,7 @@ from os import PathLike
 from typing import Any
 
 from optikit.core.budget import Budget
+from optikit.core.errors import require_known
 from optikit.core.method import Method
 from optikit.core.run import Progress
 from optikit.core.space import Space
@@ -51,6 +52,7 @@ def _search(
     progress: bool = True,
     **options: Any,
 ) -> Result:
+    require_known(options, ["start", "noisy", "repeats", "test_repeats", "on_error", "budget", "seed", "out"])
     task = FunctionTask("function", function, space, direction=direction, **options)
     with _bar(progress) as monitor:
         return optimize(task, method, seed=seed, out=out, monitor=monitor, budget=budget)

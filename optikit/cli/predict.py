@@ -4,13 +4,14 @@ import json
 import sys
 from argparse import Namespace
 
-from optikit.cli.flags import LAYOUT, given, model_options
+from optikit.cli.flags import given, model_options
 from optikit.cli.live import LiveLine
 from optikit.core.errors import InputError
 from optikit.core.storage import write_whole
-from optikit.harness.predict import load_result, predicted_words
+from optikit.harness.predict import LAYOUT, predicted_words
+from optikit.harness.results import load_result
 from optikit.report.export import export
-from optikit.report.rows import as_csv, as_json, with_predictions, writer_for
+from optikit.report.prediction_files import as_csv, as_json, with_predictions, writer_for
 from optikit.report.text import plain, safe
 
 

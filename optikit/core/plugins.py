@@ -1,0 +1,55 @@
+"""Imports users' own files: their methods, models and metrics."""
+
+import importlib.util
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from optikit.core.errors import InputError
+from optikit.core.storage import digest
+
+
+def load_function(name: str) -> Callable[..., Any]:
+    """From `file.py:function`."""
+    file, _, attribute = name.rpartition(":")
+    if not Path(file).is_file():
+        raise InputError(f"There is no file {file}. Check its path.")
+    try:
+        function = getattr(import_file(Path(file).resolve()), attribute)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{name} does not load ({type(error).__name__}: {error}). Mend it.") from error
+    if not callable(function):
+        raise InputError(f"{name} is no function. Name one that the file defines.")
+    return function
+
+
+def importable(module: str) -> bool:
+    _search_also(Path.cwd())
+    return importlib.util.find_spec(module.partition(".")[0] or module) is not None
+
+
+def import_file(path: Path) -> ModuleType:
+    """Under a name of its own, so that a `random.py` hides no other module."""
+    name = f"{path.stem.replace('.', '_')}_{digest(str(path), path.read_bytes().hex())[:8]}"
+    if name not in sys.modules:
+        _search_also(path.parent)
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            # From the source: bytecode can outlive an edit that is made within the same second.
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+        cloudpickle.register_pickle_by_value(module)  # A worker cannot import it by this name.
+    return sys.modules[name]
+
+
+def _search_also(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

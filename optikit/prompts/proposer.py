@@ -1,0 +1,24 @@
+"""The helper that puts a request in words to a model that writes."""
+
+from typing import Any
+
+from optikit.models.base import Sampler
+
+PROPOSER_CALLS = 20
+
+
+class Proposer:
+    max_calls: int | None = PROPOSER_CALLS
+
+    def __init__(self, model: Any, reply_tokens: int) -> None:
+        self._model, self._reply_tokens = model, reply_tokens
+        self.samples = isinstance(model, Sampler)
+
+    @property
+    def identity(self) -> str | None:
+        return self._model.identity and f"{type(self).__name__} {self._model.identity} {self._reply_tokens}"
+
+    def reply(self, request: str, seed: int) -> Any:
+        if self.samples:
+            return self._model.sample(request, self._reply_tokens, seed)
+        return self._model.generate([request], self._reply_tokens)[0]
