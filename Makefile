@@ -1,27 +1,43 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# A process for each core is quicker than threads, on models this small.
+PYTEST := OMP_NUM_THREADS=1 pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint constraints
 
 demo: $(VENV)/.installed
-	$(BIN)/optikit optimize
+	$(BIN)/optikit optimize --budget 1275
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	PATH="$(BIN):$$PATH" $(PYTEST)
+
+test-oldest: $(VENV)/.installed-dev
+	$(PYTHON) -m venv --clear $(VENV)/oldest
+	scripts/install-torch.sh $(VENV)/oldest/bin/python
+	$(BIN)/uv pip install --quiet --python $(VENV)/oldest --resolution lowest-direct --editable ".[dev]"
+	scripts/install-spacy-model.sh $(VENV)/oldest/bin/python
+	PATH="$(VENV)/oldest/bin:$$PATH" $(PYTEST)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(VENV)/.installed: pyproject.toml
+# torch is left out, since its build depends on the machine.
+constraints: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable ".[dev]" \
+		"torch==$$($(BIN)/python -c 'import torch; print(torch.__version__)')"
+	$(BIN)/python -m pip freeze --exclude-editable --exclude torch --exclude en_core_web_sm > constraints.txt
+
+$(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	scripts/install-torch.sh $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) .
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(INSTALL) ".[dev]"
 	scripts/install-spacy-model.sh $(BIN)/python
 	touch $@

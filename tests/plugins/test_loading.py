@@ -12,6 +12,7 @@ import optikit
 from optikit import InputError
 from optikit.cli.main import main
 from optikit.core.registry import load_method
+from optikit.testing import check_method
 
 PAGE = (Path(__file__).parents[2] / "docs" / "strategies.md").read_text(encoding="utf-8")
 
@@ -65,6 +66,10 @@ def test_the_pages_package_installs_and_is_found(page, tmp_path_factory):
     assert [(run["method"], run["queries"]) for run in json.loads(shown)["runs"]] == [
         ("hill-climb:tries=1", 9)
     ]
+
+
+def test_the_pages_method_for_prompts_conforms(page):
+    check_method(load_method("polite.py:Polite"))
 
 
 def test_a_module_can_be_named(page):

@@ -1,0 +1,97 @@
+"""The docs' examples run, on tiny models and budgets. Those of strategies.md are in tests/plugins."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pandas
+import pytest
+
+import optikit
+from optikit.benchmarks.mock_server import MODEL, MockServer
+from optikit.cli.main import main
+from optikit.harness import plan
+from optikit.models.checkpoint import Checkpoint
+from optikit.tasks import catalogue
+
+ROOT = Path(__file__).parents[1]
+PAGES = {file.name: file for file in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# These have tests of their own, which make a cluster and a parser.
+APART = re.compile("--cluster|parser=benepar")
+ROWS = [(f"parcel {n} is {word}", label) for n in range(40) for word, label in [("late", "A"), ("fine", "B")]]
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def readers_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tickets = pandas.DataFrame(ROWS, columns=["text", "team"])
+    tickets.to_csv("tickets.csv", index=False)
+    tickets.to_excel("tickets.xlsx", index=False)
+    tickets[["text"]].to_excel("new_tickets.xlsx", index=False)
+    tickets.assign(subject="Hi", body=tickets.text).to_excel("mail.xlsx", index=False)
+    tickets.assign(team=[0, 1] * 40).to_json("reviews.jsonl", orient="records", lines=True)
+    Path("instruction.txt").write_text(instruction := "Read it, think, and say A or B.")
+    (folder := Path("natural-instructions/tasks")).mkdir(parents=True)
+    task = {"Definition": instruction, "Instances": [dict(input=x, output=[y]) for x, y in ROWS]}
+    for name in catalogue.read_catalogues():
+        (folder / name).write_text(json.dumps(task))
+    monkeypatch.setattr(catalogue, "_download", lambda file, entry: folder / file)
+
+
+@pytest.fixture
+def made_small(tiny, monkeypatch):
+    open_checkpoint, sweep, folder = Checkpoint.__init__, plan._sweep, str(tiny("t5"))
+    monkeypatch.setattr(
+        Checkpoint, "__init__", lambda self, _, *rest, **x: open_checkpoint(self, folder, *rest, **x)
+    )
+
+    def small(options):
+        sizes = dict(score_size=10, test_size=8) if "budget" not in options or options["budget"] > 200 else {}
+        return sweep(options | sizes | dict(budget=40))
+
+    monkeypatch.setattr(plan, "_sweep", small)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with MockServer(lambda prompt: {"A": 0.6, "B": 0.4}) as mock:
+        monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+        for name, value in dict(OPENAI_BASE_URL=mock.url, NO_PROXY="127.0.0.1", no_proxy="127.0.0.1").items():
+            monkeypatch.setenv(name, value)
+        yield mock
+
+
+@pytest.mark.parametrize(
+    "page", [name for name, page in PAGES.items() if BLOCK.search(text_of(page)) and name != "strategies.md"]
+)
+def test_a_pages_examples_run(page, readers_files, made_small, server, capsys):
+    names, ran = {"optikit": optikit}, 0
+    for language, code in BLOCK.findall(text_of(PAGES[page])):
+        if language == "toml":
+            Path("study.toml").write_text(code)
+        elif language == "python":
+            exec(code, names)
+            assert all(run.finished for run in names.values() if isinstance(run, optikit.Result))
+            ran += 1
+        code = code.replace("\\\n", "").replace("http://localhost:8080/v1", server.url).replace("NAME", MODEL)
+        for line in re.findall(r"^optikit ([^>#\n]*)", code, re.MULTILINE):
+            if not APART.search(line):
+                # Another process would not have the small models.
+                status, shown = main(shlex.split(line.replace("--workers 2", ""))), capsys.readouterr()
+                assert status == 0 and "refused" not in shown.out, (line, *shown)
+                ran += 1
+    assert ran
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(PAGES[page])):
+        target = PAGES[page].parent / file if file else PAGES[page]
+        headings = re.findall("^#+ (.*)", text_of(target), re.MULTILINE)
+        assert anchor in ["", *(re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings)], file
