@@ -16,7 +16,8 @@ test: $(VENV)/.installed-dev
 test-oldest: $(VENV)/.installed-dev
 	$(PYTHON) -m venv --clear $(VENV)/oldest
 	scripts/install-torch.sh $(VENV)/oldest/bin/python
-	$(BIN)/uv pip install --quiet --python $(VENV)/oldest --resolution lowest-direct --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)/oldest --resolution lowest-direct \
+		--editable ".[dev]"
 	scripts/install-spacy-model.sh $(VENV)/oldest/bin/python
 	PATH="$(VENV)/oldest/bin:$$PATH" $(PYTEST)
 

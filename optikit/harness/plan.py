@@ -1,7 +1,6 @@
 """From what the user gave, in files and in arguments, to a study that has not yet run."""
 
 import inspect
-import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
@@ -15,7 +14,7 @@ from optikit.core.registry import MethodSource
 from optikit.harness.settings import Settings
 from optikit.harness.statistics import Test
 from optikit.harness.study import Study
-from optikit.harness.study_file import NamedTask, find_study_file, read_study_file
+from optikit.harness.study_file import NamedTask, combinations, find_study_file, read_study_file
 from optikit.tasks.catalogue import task_number
 from optikit.tasks.function import FunctionTask, installed_function
 from optikit.tasks.load import load_task
@@ -161,11 +160,9 @@ def _sweep(options: dict[str, Any]) -> list[Settings]:
         for budget in _listed(options.get("budget", DEFAULT_QUERIES))
     ]
     swept = {key: _listed(options[key]) for key in SETTINGS if key in options}
-    if empty := [key for key, values in swept.items() if not values]:
-        raise InputError(f"{empty[0]} is an empty list. Give it a value, or leave it out.")
     sweep, models = [], {}  # type: ignore[var-annotated]
-    for values in itertools.product(*swept.values()):
-        settings = Settings(**dict(zip(swept, values, strict=True)))
+    for values in combinations(swept):
+        settings = Settings(**values)
         same = id(settings.model), settings.device, settings.dtype
         vars(settings)["language_model"] = models.setdefault(same, settings.language_model)
         sweep.append(settings)

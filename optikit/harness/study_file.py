@@ -4,8 +4,10 @@ A package adds a suite by naming its file's `Path` in the entry-point group `opt
 """
 
 import itertools
+import math
 import os
 import tomllib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from importlib.metadata import entry_points
@@ -24,6 +26,7 @@ from optikit.tasks.files import read_text
 from optikit.tasks.split import Sampling
 
 GROUP = "optikit.suites"
+MAX_COMBINATIONS = 1000
 PATHS = {"files", "model", "paraphraser", "parser_model", "proposer"}
 """Options of methods that can name a file or a folder."""
 
@@ -164,6 +167,18 @@ def read_study_file(file: Path, within: tuple[Path, ...] = ()) -> StudyFile:
     return StudyFile(tasks, options)
 
 
+def combinations(swept: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    """Each way to pick one value for every key."""
+    if empty := [key for key, values in swept.items() if not values]:
+        raise InputError(f"{empty[0]} is an empty list. Give it a value, or leave it out.")
+    if math.prod(map(len, swept.values())) > MAX_COMBINATIONS:
+        keys = ", ".join(key for key, values in swept.items() if values[1:])
+        raise InputError(
+            f"The sweep over {keys} is over the limit of {MAX_COMBINATIONS:,} combinations. Split it."
+        )
+    return (dict(zip(swept, values, strict=True)) for values in itertools.product(*swept.values()))
+
+
 def _parse(file: Path) -> _Study:
     try:
         content = tomllib.loads(read_text(file))
@@ -208,12 +223,10 @@ def _rows(entry: _Method, home: Path) -> list[tuple[str | None, str]]:
     first, colon, rest = entry.method.partition(":")
     base = str(home / first) + colon + rest if first.endswith(".py") else entry.method
     options = entry.model_extra or {}
-    swept = [key for key, value in options.items() if isinstance(value, list)]
-    if empty := [key for key in swept if not options[key]]:
-        raise InputError(f"{empty[0]} of {entry.method} is an empty list. Give it a value, or drop it.")
+    swept = {key: value for key, value in options.items() if isinstance(value, list)}
     rows = []
-    for values in itertools.product(*(options[key] for key in swept)):
-        chosen = {key: spelled(x) for key, x in (options | dict(zip(swept, values, strict=True))).items()}
+    for values in combinations(swept):
+        chosen = {key: spelled(x) for key, x in (options | values).items()}
         paths = {
             key: "+".join(_located(home, x) for x in chosen[key].split("+")) for key in chosen.keys() & PATHS
         }

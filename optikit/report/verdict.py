@@ -46,7 +46,8 @@ def verdict(run: Result) -> str | None:
     if not run.start_is_original:
         return f"{gain} It is {'' if run.gain_established else 'not '}established. {OTHER_START}"
     if run.gain_established:
-        return f"{gain} It is established: use the new prompt."
+        how = "the new prompt" if run.uses == "text" else "the result through `optikit predict`"
+        return f"{gain} It is established: use {how}."
     if run.gain_interval and run.gain_interval[1] < 0:
         return f"{gain} The new prompt is worse: keep the original."
     return f"{gain} It is not established, and may be chance: keep the original."

@@ -13,6 +13,7 @@ from optikit.tasks.columns import InputFormat
 from optikit.tasks.template import Wording
 
 MAX_LABELS = 1000
+MAX_INSTRUCTION = 100_000
 RARE = 10
 # Curly quotes and dashes, and the invisible characters that come with pasted text.
 TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--", "\u00ad\u200b\u2060\ufeff")
@@ -87,6 +88,11 @@ class Task:
         test_rows: Iterable[tuple[str, str]] | None = None,
     ) -> "Task":
         """Build a task from (input, label) pairs."""
+        if instruction and len(instruction) > MAX_INSTRUCTION:
+            raise InputError(
+                f"The instruction is over the limit of {MAX_INSTRUCTION:,} characters. "
+                "Move what needs no editing into --system or --template."
+            )
         own, lacking = _complete(rows, free_text)
         held, test_lacking = _complete(test_rows or (), free_text)
         respelled = 0 if free_text else _give_one_spelling(own, held)

@@ -6,6 +6,7 @@ import optikit
 from optikit import InputError, Prompt
 from optikit.prompts.answers import predictions
 from optikit.prompts.fitting import Observed
+from optikit.report.verdict import verdict
 
 
 def fitted_offsets(logprobs, gold):
@@ -88,3 +89,8 @@ def test_every_table_says_what_a_row_uses(format):
     assert [row.uses for row in optikit.summarise(runs)[0].rows] == [["text"], ["readout"]]
     text = optikit.render(runs, format)
     assert "readout" in text.replace("fit=readout", "") and "uses" in text.lower()
+
+
+def test_the_verdict_on_a_fit_does_not_advise_the_text_alone():
+    result = optimize("calibrate:fit=readout", TellingModel())
+    assert verdict(result).endswith("It is established: use the result through `optikit predict`.")
