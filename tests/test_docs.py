@@ -52,8 +52,7 @@ def made_small(tiny, monkeypatch):
     )
 
     def small(options):
-        sizes = dict(score_size=10, test_size=8) if "budget" not in options or options["budget"] > 200 else {}
-        return sweep(options | sizes | dict(budget=40))
+        return sweep(options | dict(budget=40, score_size=10, test_size=8))
 
     monkeypatch.setattr(plan, "_sweep", small)
 

@@ -7,17 +7,27 @@ import json
 import math
 import tempfile
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-from hypothesis import given
+import pytest
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numeric import play, timeless, wander
 
 import optikit
+from optikit.core import registry
 from optikit.core.registry import load_method, method_class, method_names, resolve, spelled
 from optikit.models.replies import from_top_k, parse_label
 from optikit.prompts.prompt import start_of
+
+
+@pytest.fixture(scope="module", autouse=True)
+def methods_are_listed_once():
+    with mock.patch.object(registry, "_installed", cache(registry._installed)):
+        yield
 
 
 def made_of(*pieces, most=12):
@@ -45,6 +55,7 @@ def specs(draw):
 
 
 @given(specs() | made_of("grips", "os", "a.py", "A", *":=,. \n\0/"))
+@example("grips\na.py")
 def test_a_spec_gives_a_method_that_can_be_spelled_again(spec):
     with or_refused():
         method = load_method(spec)
@@ -94,6 +105,7 @@ JSON = st.recursive(
     st.integers(0, 300),
     st.binary(max_size=9) | JSON.map(lambda x: f"\n{json.dumps(x)}\n".encode()),
 )
+@example(1.0, 0, b'{"format": ""}\n')
 def test_a_journal_with_any_damage_gives_the_undisturbed_result(where, lost, added):
     with tempfile.TemporaryDirectory() as folder:
         journal = Path(folder) / "journal.jsonl"
@@ -119,6 +131,7 @@ def test_any_reply_names_one_of_the_labels_or_none(labels, reply):
 
 
 @given(LABELS)
+@example(["İ", "I"])
 def test_a_reply_that_is_a_label_names_it(labels):
     assert [parse_label(label, labels) for label in labels] == list(range(len(labels)))
 

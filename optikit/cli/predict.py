@@ -32,9 +32,9 @@ def predict(arguments: Namespace) -> None:
         write_whole(out, content)
     else:
         _print(content)
-    missing = f", of which {words.count(None):,} have no input or no label in the reply" * (None in words)
+    missing = f" ({words.count(None):,} with no input, or no label in the reply)" * (None in words)
     line.console.print(
-        plain(f"{len(words):,} rows{missing}{f', are in {out}' if out else ''}"), soft_wrap=True
+        plain(f"{len(words):,} rows{missing}{f' are in {out}' if out else ''}"), soft_wrap=True
     )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import random
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -86,8 +87,21 @@ def _search(method: Method, run: Run) -> Stop:
         raise
     except (Exception, SystemExit) as error:
         log.debug("The method failed.", exc_info=True)
-        stop = Stop(StopReason.FAILED, f"{type(error).__name__}: {error}")
+        stop = Stop(StopReason.FAILED, f"{type(error).__name__}: {error}{_place_in_plug_in(error)}")
     return run.finish(stop)
+
+
+def _place_in_plug_in(error: BaseException) -> str:
+    """The last line that ran in the file of someone else's `search`."""
+    lines = [
+        (frame.f_code, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith("optikit.")
+    ]
+    if not lines or lines[0][0].co_name != "search":
+        return ""
+    file = lines[0][0].co_filename
+    return f" ({Path(file).name}, line {[line for code, line in lines if code.co_filename == file][-1]})"
 
 
 @contextmanager

@@ -8,6 +8,9 @@ from typing import Any
 class InputError(ValueError):
     """A mistake in what the user gave. The message is one line that names the cause and the fix."""
 
+    def __str__(self) -> str:
+        return " ".join(super().__str__().splitlines())  # What it quotes can hold line breaks.
+
 
 class Refused(InputError):
     """A method cannot work on this problem or budget. In a comparison the other cells still run."""

@@ -90,7 +90,8 @@ def _parse(lines: list[bytes], path: Path) -> list[Record]:
             record = dict(json.loads(line))
         except (ValueError, TypeError, RecursionError):
             record = {}
-        refuse_newer_format(path, record.get("format"))
+        if number == 1:
+            refuse_newer_format(path, record.get("format"))
         if line != _sealed(line.rpartition(b', "check": ')[0]):
             raise Departure(f"line {number} of its journal is damaged")
         if record["event"] == "charge":

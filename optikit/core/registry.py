@@ -94,12 +94,22 @@ def stored_name(method: Method) -> str:
     kind, options = type(method), method.fingerprint()
     if name := _installed_name(kind):
         return f"{name}-{digest(options)[:8]}" if options else name
+    return f"{kind.__name__[:40]}-{digest(options, _source(kind))[:8]}"
+
+
+def plug_in_code(method: Method) -> dict[str, str]:
+    """For a run's provenance: a hash of another package's method, whose name outlasts an edit."""
+    kind = type(method)
+    name = None if kind.__module__.startswith("optikit.") else _installed_name(kind)
+    return {f"the method {name}": digest(_source(kind))[:8]} if name else {}
+
+
+def _source(kind: type) -> str:
     try:
         # A script also holds the call, and changing that must not lose its runs.
-        source = inspect.getsource(kind if kind.__module__ == "__main__" else sys.modules[kind.__module__])
+        return inspect.getsource(kind if kind.__module__ == "__main__" else sys.modules[kind.__module__])
     except (OSError, TypeError, KeyError):
-        source = ""
-    return f"{kind.__name__[:40]}-{digest(options, source)[:8]}"
+        return ""
 
 
 def _installed() -> dict[str, EntryPoint]:

@@ -44,6 +44,8 @@ class Entrant:
     name: str | None
     id: str
     """Its folder, which is the same however the SPEC is spelled."""
+    code: dict[str, str]
+    """For the provenance, if it is another package's."""
 
     def under(self, settings: Settings) -> "Entrant":
         """With the study's prompt options, where the method has none of its own."""
@@ -138,6 +140,7 @@ class Cell:
             folder=folder and str(folder),
             figures=outcome.figures,
             provenance=provenance(evaluator.identity)
+            | self.entrant.code
             | ({f"the function {bench.name}": bench.code} if bench.code else {}),
             **outcome.spent._asdict(),
         )

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from optikit.core.budget import StopReason
 from optikit.core.errors import InputError, choices
-from optikit.core.registry import MethodSource, resolve, stored_name
+from optikit.core.registry import MethodSource, plug_in_code, resolve, stored_name
 from optikit.core.storage import Damaged, digest
 from optikit.harness.benches import bench_for
 from optikit.harness.cell import Cell, Entrant, Job, Monitor, refusals
+from optikit.harness.changes import warn_of_changes
 from optikit.harness.estimate import Estimate, estimates
 from optikit.harness.executors import Executor, serial
 from optikit.harness.index import Index, MethodEntry, TaskEntry
@@ -123,8 +124,9 @@ class Study:
         if store:
             store.claim()
             store.hand_over_journals()
-            _warn_of_a_changed_model(read)
-            _warn_of_changed_defaults(read)
+            warn_of_changes(read)
+            if store.index.methods.keys() - self._index.methods.keys():
+                log.info("This table leaves out other methods. For all, run: optikit report %s", store.folder)
             if read:
                 log.info("Finished runs read from %s: %d of %d.", store.folder, len(read), len(found))
             for cell, result in refused.items():
@@ -170,34 +172,9 @@ class Study:
         return dict(zip(self._cells, store.find(addresses), strict=True))
 
 
-def _warn_of_a_changed_model(read: dict[Cell, Result]) -> None:
-    for cell, result in read.items():
-        if (now := cell.bench.revision) and now not in result.provenance.get("model", now):
-            log.warning(
-                "%s has changed since runs in this folder were made, and their values are kept. "
-                "To measure it as it is now, choose another --out.",
-                cell.bench.fingerprint["model"],
-            )
-            return
-
-
-def _warn_of_changed_defaults(read: dict[Cell, Result]) -> None:
-    changed = {
-        f"{key} of {cell.entrant.spec}"
-        for cell, result in read.items()
-        for key, value in cell.entrant.method.model_dump(mode="json").items()
-        if key not in cell.entrant.method.model_fields_set and result.options.get(key, value) != value
-    }
-    if changed:
-        log.warning(
-            "Runs in this folder were made with another default for %s, and are kept.",
-            ", ".join(sorted(changed)),
-        )
-
-
 def _entrant(name: str | None, source: MethodSource) -> Entrant:
     spec, method = resolve(source)
-    return Entrant(method, spec, name, folder_name(stored_name(method)))
+    return Entrant(method, spec, name, folder_name(stored_name(method)), plug_in_code(method))
 
 
 def _require_sound(

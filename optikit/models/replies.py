@@ -24,6 +24,8 @@ def without_thinking(reply: str) -> str:
 def parse_label(reply: str, labels: Sequence[str]) -> int | None:
     """The label that a reply names, or `None` if it names none or is unclear between several."""
     text, found = without_thinking(reply), []
+    if text in labels:
+        return labels.index(text)  # Also where the search below, which ignores case, takes `I` for `İ`.
     opening = len(text) - len(text.lstrip(WRAPPING))
     for match in _mentions(tuple(labels)).finditer(text):
         label, before = int(str(match.lastgroup)[1:]), text[: match.start()]

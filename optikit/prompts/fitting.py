@@ -21,6 +21,8 @@ RIDGE = 0.5
 LEAST_SPREAD = 0.05
 # These keep a fit finite when the labels can be told apart perfectly.
 SCALE_PENALTY, OFFSET_PENALTY = 0.5, 0.01
+# A label with fewer examples may be a typo. Weighed as the others are, it would be predicted as often.
+LEAST_TO_BALANCE = 3
 # Where the scales of the labels' standardised scores and of the readout's begin.
 USUAL_SCALES = np.array([0.5, 2.0])
 
@@ -111,7 +113,8 @@ def _mix(parts: np.ndarray, targets: np.ndarray, with_offsets: bool) -> tuple[np
     from scipy.special import log_softmax
 
     count, sizes = len(parts), targets.sum(axis=0)
-    shares, usual = (targets @ (sizes.mean() / sizes))[:, None], USUAL_SCALES[:count]
+    balance = np.where(sizes < LEAST_TO_BALANCE, 1.0, sizes.mean() / sizes)
+    shares, usual = (targets @ balance)[:, None], USUAL_SCALES[:count]
     penalties = np.repeat([SCALE_PENALTY, OFFSET_PENALTY], [count, len(sizes)])
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:

@@ -33,7 +33,7 @@ def dry_run_sections(runs: Sequence[Estimate]) -> list[Section]:
     return [
         *found,
         Section(
-            "In all", [Sheet("Nothing was run", ["To run", "Queries", "Tokens", "Time"], [total], notes)]
+            "Nothing was run", [Sheet("In all", ["To run", "Queries", "Tokens", "Time"], [total], notes)]
         ),
     ]
 

@@ -26,6 +26,8 @@ def export(result: ResultSource, format: Literal["text", "messages"] = "text") -
         log.warning("%s Use `optikit predict`.", lost)
     if copies := about_copies(run):
         log.warning("%s", copies)
+    if run.prompt != run.start and run.gain_established is False:
+        log.warning("This prompt's gain over its start is not established. The original may be as good.")
     if format == "text":
         return run.prompt_text
     return chat_messages(run.settings.get("system"), run.prompt.render(run.placeholder))

@@ -111,7 +111,9 @@ def _values(table: Comparison) -> Sheet:
     if ways := sorted({run.scoring for run in table.runs if run.scoring and "base_url" in run.settings}):
         notes.append(f"The server's labels were scored by: {', '.join(ways)}.")
     if any(run.uses not in (None, "text") for run in table.runs):
-        notes.append("Only a row that uses text alone can be pasted elsewhere. The rest need `predict`.")
+        notes.append(
+            "Only a row that uses text alone can be pasted elsewhere. The rest work through optikit."
+        )
     what = "Best value" if table.numeric else f"Test {table.metric_words}"
     title = f"{what}, mean of {seeds} seed{'s' * (seeds > 1)}"
     return Sheet(title, header, rows, [*notes, *table.notes, *_remarks(table)])
@@ -244,7 +246,7 @@ def _remarks(table: Comparison) -> list[str]:
         for task in row.without_value:
             made = {run.seed for run in row.runs if run.task == task}
             for seed in sorted(set(table.seeds) - made):
-                places[row.name, "missing. It has not been run."][task].append(seed)
+                places[row.name, "missing. It has not finished."][task].append(seed)
     short = dict(zip(table.tasks, short_names(table.tasks), strict=True))
 
     def where(seeds: dict[str, list[int]]) -> str:

@@ -41,7 +41,8 @@ def show_run(console: Console, result: Result) -> None:
     elif result.folder and result.prompt:
         console.print(plain(f"\nThe prompt is in {Path(result.folder) / PROMPT}"), soft_wrap=True)
         if lost := not_carried(result):
-            console.print(plain(f"{lost} Use `optikit predict`, or search with --method race:fit=none."))
+            other = "search anew with --method race:fit=none and another --out"
+            console.print(plain(f"{lost} Use `optikit predict`, or {other}."))
     show_verdict(console, result)
 
 
@@ -104,7 +105,7 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
                 f"{before:.{places}f} -> {after:.{places}f} " if searched else f"{after:.{places}f}"
             )
             if searched:
-                figure += plain(f"({after - before:+.{places}f})", "green" if after > before else "yellow")
+                figure += plain(f"({after - before:+z.{places}f})", "green" if after > before else "yellow")
             yield name, figure
         yield "Test set", f"{len(result.test_predictions)} examples that no search can see"
     if result.model is None and result.value is not None:

@@ -40,7 +40,7 @@ def verdict(run: Result) -> str | None:
     if run.prompt == run.start:
         advice = "Keep the original." if run.start_is_original else OTHER_START
         return f"The search found nothing better. {advice}"
-    value, *ends = (f"{x:+.{digits(run)}f}" for x in (run.gain, *(run.gain_interval or ())))
+    value, *ends = (f"{x:+z.{digits(run)}f}" for x in (run.gain, *(run.gain_interval or ())))
     interval = f" (95% interval {' to '.join(ends)})" if ends else ""
     gain = f"The gain in {run.metric_words} on unseen examples is {value}{interval}."
     if not run.start_is_original:

@@ -1,5 +1,6 @@
 """From a name, a file or a table in Python to a task."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -118,8 +119,16 @@ def _rows(
         if (key := label_key(text)) in words
     }
     shown = [seen.get(text, text) for text in labels] if seen else labels
-    stored = {" ".join(composed(word).split()): text.strip() for text, word in reversed(seen.items())}
-    return list(zip(input_format.texts(table), shown, strict=True)), stored
+    return list(zip(input_format.texts(table), shown, strict=True)), _stored(labels, seen) if seen else {}
+
+
+def _stored(labels: list[str], mapped: dict[str, str]) -> dict[str, str]:
+    """For each word, the commonest stored label that becomes it. So a typo that is mapped never returns."""
+    commonest: dict[str, str] = {}
+    for text, _ in Counter(labels).most_common():
+        commonest.setdefault(label_key(mapped.get(text, text)), text.strip())
+    words = (" ".join(composed(word).split()) for word in mapped.values())
+    return {word: commonest[label_key(word)] for word in words if commonest[label_key(word)] != word}
 
 
 def _references(cell: Any) -> str:

@@ -193,7 +193,9 @@ def _label_warnings(counts: dict[str, int]) -> list[str]:
     # In a small task every label is rare, and the short sets are warned of.
     rare = RARE if sum(counts.values()) > RARE * len(counts) else 0
     some = {
-        "Labels on one row only, perhaps a typo, a header or a total": range(1, 2),
+        "Labels on one row only, perhaps a header, a total or a typo (mend it with --label-map A=B)": range(
+            1, 2
+        ),
         "Labels that only the test file has": range(1),
         f"Rare labels, on under {RARE} rows, whose recall will be mostly chance": range(2, rare),
     }

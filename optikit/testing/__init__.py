@@ -28,6 +28,8 @@ def check_method(method: MethodSource, *, model: LanguageModel | None = None) ->
                     check(rig)
                 except AssertionError as fault:
                     faults.append(f"{name}, on the {bench.name}: {fault}")
+                    if name == "runs":
+                        break  # Every other check would only say the same.
             ran.append(bench.name)
         except Refused as why:
             refusals.append(str(why))

@@ -9,6 +9,10 @@ from optikit.core.errors import Refused
 from optikit.testing.rig import BUDGET, Played, Rig
 
 
+def runs(rig: Rig) -> None:
+    _ = rig.usual
+
+
 def keeps_the_cap(rig: Rig) -> None:
     _require_charged(rig.usual, BUDGET)
 
@@ -52,6 +56,7 @@ def returns_what_it_paid_for(rig: Rig) -> None:
 
 
 CHECKS: dict[str, Callable[[Rig], None]] = {
+    "runs": runs,
     "cap": keeps_the_cap,
     "seed": repeats_from_its_seed,
     "resume": resumes,

@@ -1,7 +1,10 @@
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import optikit
 from optikit.core.errors import InputError
 from optikit.core.registry import load_method, method_names, resolve
 
@@ -44,7 +47,7 @@ def test_any_spec_is_a_method_or_a_one_line_error(pieces):
         assert "\n" not in str(error)
 
 
-def test_another_packages_methods_load_as_ours_do(tmp_path, monkeypatch):
+def test_another_packages_methods_load_as_ours_do(tmp_path, monkeypatch, caplog):
     info = tmp_path / "theirs-1.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Name: theirs\nVersion: 1\n")
@@ -57,3 +60,15 @@ def test_another_packages_methods_load_as_ours_do(tmp_path, monkeypatch):
     assert load_method("idle:naps=3").naps == 3
     with pytest.raises(InputError, match=r"does not load .*nowhere"):
         load_method("broken")
+
+    def warnings():
+        caplog.clear()
+        optikit.compare("sphere", "idle", out=tmp_path / "runs")
+        return caplog.text
+
+    assert not warnings() and not warnings()
+    (tmp_path / "theirs.py").write_text((tmp_path / "theirs.py").read_text().replace("= 1", "= 22"))
+    del sys.modules["theirs"]
+    assert (
+        "The code of idle has changed" in warnings() and "default for naps of idle has changed" in warnings()
+    )

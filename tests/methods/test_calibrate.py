@@ -94,3 +94,9 @@ def test_every_table_says_what_a_row_uses(format):
 def test_the_verdict_on_a_fit_does_not_advise_the_text_alone():
     result = optimize("calibrate:fit=readout", TellingModel())
     assert verdict(result).endswith("It is established: use the result through `optikit predict`.")
+
+
+def test_a_typo_on_one_row_is_not_made_a_common_answer():
+    rng, gold = np.random.default_rng(0), np.array([0, 1] * 50 + [2])
+    logprobs = rng.normal(size=(101, 3)) + np.eye(3)[gold % 2]
+    assert np.mean((logprobs + fitted_offsets(logprobs, gold)).argmax(axis=1) == 2) < 0.05

@@ -93,3 +93,14 @@ def test_a_broken_method_fails_the_checks_that_it_should(method, checks):
     with pytest.raises(AssertionError) as raised:
         check_method(method)
     assert {line.strip().partition(",")[0] for line in str(raised.value).splitlines()[1:]} == checks
+
+
+def test_a_crash_is_told_once_a_problem_with_its_line():
+    class Crashes(optikit.Method):
+        def search(self, run):
+            run.rng.randint(3)
+
+    with pytest.raises(AssertionError) as raised:
+        check_method(Crashes)
+    place = f"(test_conformance.py, line {Crashes.search.__code__.co_firstlineno + 1})"
+    assert [line.endswith(place) for line in str(raised.value).splitlines()[1:]] == [True] * len(ALL)

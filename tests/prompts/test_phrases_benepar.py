@@ -180,5 +180,5 @@ def test_a_missing_model_gives_its_install_command():
 
 def test_a_missing_benepar_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "benepar.integrations.downloader", None)
-    with pytest.raises(InputError, match=r"^.*pip install benepar$"):
+    with pytest.raises(InputError, match=r"^.*pip install benepar==0.2.0$"):
         splitter("benepar_absent")

@@ -104,7 +104,7 @@ def test_json_keeps_text_exactly(odd_runs):
 
 def test_csv_has_numbers_as_numbers_and_no_formula(odd_runs):
     start, search, rewrite = csv.DictReader(io.StringIO(render(odd_runs, "csv")))
-    assert (search["method"], rewrite["method"]) == (f"'=1+{one_line(ODD)}", f"'- {one_line(ODD)}")
+    assert (search["name"], rewrite["name"]) == (f"'=1+{one_line(ODD)}", f"'- {one_line(ODD)}")
     assert float(search["gain"]) == pytest.approx(float(search["mean"]) - float(start["mean"]))
     assert (rewrite["task:plain"], rewrite["mean"]) == ("refused", "")
 

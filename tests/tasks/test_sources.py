@@ -108,6 +108,17 @@ def test_a_label_map_gives_words_and_remembers_the_stored_labels():
     assert task.stored_labels == {"negative": "0", "positive": "1"}
 
 
+@pytest.mark.parametrize(
+    ("words", "stored"),
+    [({"Biling": "Billing"}, {}), ({"Biling": "money", "Billing": "money"}, {"money": "Billing"})],
+)
+def test_a_typo_that_is_mapped_away_is_never_the_stored_label(words, stored):
+    rows = list(zip("abcde", ["Biling", "Billing", "Billing", "Post", "Post"], strict=True))
+    assert any("--label-map" in warning for warning in load_task(rows).warnings)
+    task = load_task(rows, label_map=words)
+    assert (sorted(task.label_counts.values()), task.stored_labels) == ([2, 3], stored)
+
+
 def test_a_test_file_is_the_whole_test_set_and_shares_no_input_with_the_score_set():
     rows = [(f"row {n}", "ab"[n % 2]) for n in range(30)]
     task = load_task(rows, test_file=[("ROW  1", "B"), *((f"new {n}", "a") for n in range(400))])
