@@ -66,7 +66,7 @@ class FieldRace(Race):
     halving: bool = True
 
     def track(self, run: Run) -> PromptTrack:
-        track = PromptTrack(run, self.fit, self.evidence, moves.Moves(run, None, None))
+        track = PromptTrack(run, self.fit, self.evidence, moves.Moves(run, (), None))
         prompts = [prompt for kind in self.moves or USUAL for prompt in self.field[kind]]
         top_tokens = track.start.prompt.top_tokens
         rivals = (

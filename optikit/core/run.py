@@ -161,7 +161,8 @@ class Run:
             self._count_free()
             return self._replies[key]
         if self._budget.helper_calls is None and self._calls[helper.identity] == helper.max_calls:
-            self._end(Stop(StopReason.BUDGET, f"The helper has had its {helper.max_calls} calls."))
+            cap = f"The helper has had its {helper.max_calls} calls, the default of --max-helper-calls."
+            self._end(Stop(StopReason.BUDGET, cap))
         self._replies[key] = self._buy(
             "ask",
             key,

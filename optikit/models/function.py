@@ -17,6 +17,9 @@ class FunctionModel:
         self._function, self.name, self._system = function, name, system
         self.settings = {"system": system}
 
+    def without_system(self) -> "FunctionModel":
+        return FunctionModel(self._function, self.name, None)
+
     def prepare(self) -> None:
         pass
 

@@ -65,7 +65,7 @@ class PromptProblem(Problem[Prompt, Example]):
         if name and ".py:" in name:
             writer = ModelOptions(model=name).open()
         elif not name and isinstance(self._model, FunctionModel):
-            writer = self._model
+            writer = self._model.without_system()
         # With a system message, a model is given its chat template if it has one.
         local = LocalModel(
             helper_checkpoint(name or DEFAULT_HELPER, self.device), "You are a helpful assistant."

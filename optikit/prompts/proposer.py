@@ -21,4 +21,11 @@ class Proposer:
     def reply(self, request: str, seed: int) -> Any:
         if self.samples:
             return self._model.sample(request, self._reply_tokens, seed)
-        return self._model.generate([request], self._reply_tokens)[0]
+        try:
+            return self._model.generate([request], self._reply_tokens)[0]
+        except Exception as error:
+            # A function may have been written for the task's prompts alone.
+            raise RuntimeError(
+                f"{self._model.name} was asked in words to improve the instruction, and raised {error!r}. "
+                "Mend it, name another proposer, or use race:moves=template+edit."
+            ) from error

@@ -34,12 +34,13 @@ def export(result: ResultSource, format: Literal["text", "messages"] = "text") -
 
 
 def about_copies(run: Result) -> str | None:
-    if run.prompt and run.start and run.prompt.examples != run.start.examples and not run.copied:
-        return f"The prompt shows {len(run.prompt.examples)} of your rows. Check that they may be shared."
-    if not run.copied:
-        return None
-    quoted = ", ".join(repr(shorten(text, 80, placeholder="…")) for text in run.copied)
-    return f"The instruction copies text from your examples: {quoted}. Check that it may be shared."
+    found = []
+    if run.prompt and run.start and run.prompt.examples != run.start.examples:
+        found.append(f"The prompt shows {len(run.prompt.examples)} of your rows.")
+    if run.copied:
+        quoted = ", ".join(repr(shorten(text, 80, placeholder="…")) for text in run.copied)
+        found.append(f"The instruction copies text from your examples: {quoted}.")
+    return " ".join([*found, "Check that this may be shared."]) if found else None
 
 
 def not_carried(run: Result) -> str | None:
@@ -50,4 +51,7 @@ def not_carried(run: Result) -> str | None:
             f"The text cannot carry this result's {run.uses}: alone, its test {run.metric_words} is "
             f"{run.text_test_value:.1f}, not {run.test_value:.1f}."
         )
+    if run.prompt and run.start and run.prompt.labels != run.start.labels:
+        words = shorten(", ".join(run.prompt.labels), 80, placeholder="…")
+        return f"The text cannot carry the words that are scored in place of your labels: {words}."
     return None

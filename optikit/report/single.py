@@ -17,7 +17,7 @@ from optikit.report.text import duration, facts, heading, plain, word_diff
 from optikit.report.verdict import digits, show_details, show_verdict
 
 STOPS = {
-    StopReason.BUDGET: "The same command with a larger budget carries on.",
+    StopReason.BUDGET: "The same command with a higher cap searches further.",
     StopReason.PATIENCE: "The last iterations found nothing better.",
     StopReason.ITERATIONS: "The search made all its iterations.",
     StopReason.EXHAUSTED: "There was nothing new to try.",
@@ -111,7 +111,8 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
     if result.model is None and result.value is not None:
         yield "Value", f"{result.value:.6g} ({'lower' if result.lower_is_better else 'higher'} is better)"
     elif result.score is not None:
-        yield "Score set", f"{result.score:.{digits(result)}f} {result.metric_words}"
+        fitted = "" if result.uses == "text" else ", on the examples that it was fitted to"
+        yield "Score set", f"{result.score:.{digits(result)}f} {result.metric_words}{fitted}"
     if result.scoring and (result.scoring != "exact" or "base_url" in result.settings):
         yield "Scored by", WAYS[result.scoring]
     if result.unparsed:

@@ -6,6 +6,7 @@ from rich.console import Console
 
 from optikit.harness.result import Result
 from optikit.prompts.metrics import recalls
+from optikit.report.export import not_carried
 from optikit.report.sheets import Sheet
 from optikit.report.terminal import show_sheet
 from optikit.report.text import facts, heading, one_line, plain
@@ -46,7 +47,7 @@ def verdict(run: Result) -> str | None:
     if not run.start_is_original:
         return f"{gain} It is {'' if run.gain_established else 'not '}established. {OTHER_START}"
     if run.gain_established:
-        how = "the new prompt" if run.uses == "text" else "the result through `optikit predict`"
+        how = "the result through `optikit predict`" if not_carried(run) else "the new prompt"
         return f"{gain} It is established: use {how}."
     if run.gain_interval and run.gain_interval[1] < 0:
         return f"{gain} The new prompt is worse: keep the original."

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
@@ -15,7 +16,7 @@ from optikit.prompts.fitting import Fit
 from optikit.prompts.method import PromptMethod, require_queries
 from optikit.prompts.problem import PromptProblem
 
-from .halving import affordable, lead, slice_sizes, winner
+from .halving import affordable, cost, lead, slice_sizes, winner
 from .moves import Move, Moves
 from .tracks import PromptTrack, SpaceTrack, Track
 
@@ -30,7 +31,7 @@ class Race(PromptMethod):
     """The most that may be fitted. With none the result is text alone, which can be pasted anywhere."""
     moves: Several[Move] | None = None
     """What may change. Unless told, template+edit, and also examples+propose if the model is served or a
-    function, or a proposer is named."""
+    function, or a proposer is named, as far as mode and shots allow."""
     proposer: str | None = None
     """For the move propose, as the option of opro."""
     candidates: PositiveInt = 24
@@ -61,10 +62,10 @@ class Race(PromptMethod):
         track.crown(champion, track.examples([champion]))
         sizes = slice_sizes(len(run.problem.examples), track.least_slice)
         while count := affordable(run.remaining, sizes, self.candidates):
-            if not (rivals := list(itertools.islice(track.rivals(champion), count))):
-                return StopReason.EXHAUSTED
-            if not (rivals := _within_tokens(rivals, track, sizes, run.remaining_tokens)):
-                break
+            entrants = itertools.islice(track.rivals(champion), count)
+            rivals, cut = _within_tokens(entrants, track, sizes, run.remaining_tokens)
+            if not rivals:
+                return StopReason.BUDGET if cut else StopReason.EXHAUSTED
             examples = track.examples([champion, *rivals])
             best = winner(rivals, track.merits, examples, sizes)
             if lead(track.merits(best, examples), track.merits(champion, examples)) > self.evidence:
@@ -76,12 +77,31 @@ class Race(PromptMethod):
 
     def track(self, run: Run) -> Track[Any]:
         if isinstance(run.problem, PromptProblem):
-            return PromptTrack(run, self.fit, self.evidence, Moves(run, self.moves, self.proposer))
+            moves = Moves(run, self.moves or self._usual_moves(run.problem), self.proposer)
+            return PromptTrack(run, self.fit, self.evidence, moves)
         return SpaceTrack(run)
 
+    def _usual_moves(self, problem: PromptProblem) -> list[Move]:
+        moves: list[Move] = ["template", "edit"]
+        if self.proposer or not problem.is_local:
+            if self.shots != 0 and self.mode != "instruction":
+                moves.append("examples")
+            if self.mode != "examples":
+                moves.append("propose")
+        return moves
 
-def _within_tokens(rivals: list[Any], track: Track[Any], sizes: list[int], tokens: float) -> list[Any]:
-    """As many as can finish the heat, even if the longest prompts are those that go on."""
-    if tokens == math.inf or not (longest := max(map(track.tokens, rivals))):
-        return rivals
-    return rivals[: affordable(tokens / longest, sizes, len(rivals))]
+
+def _within_tokens(
+    entrants: Iterator[Any], track: Track[Any], sizes: list[int], tokens: float
+) -> tuple[list[Any], bool]:
+    """As many as can finish the heat, and whether one could not. The rest are left for a later heat."""
+    if tokens == math.inf:
+        return list(entrants), False
+    rivals: list[Any] = []
+    prices = []
+    for rival in entrants:
+        prices.append(track.tokens(rival))
+        if cost(prices, sizes) > tokens:
+            return rivals, True
+        rivals.append(rival)
+    return rivals, False

@@ -17,13 +17,18 @@ def slice_sizes(examples: int, least: int) -> list[int]:
     return sizes
 
 
+def cost(prices: Sequence[float], sizes: Sequence[int]) -> float:
+    """Of a heat whose rivals cost so much an example, if the dearest are those that go on."""
+    dearest = sorted(prices, reverse=True)
+    return sum(
+        sum(dearest[: math.ceil(len(dearest) / 2**n)]) * int(new)
+        for n, new in enumerate(np.diff([0, *sizes]))
+    )
+
+
 def affordable(queries: float, sizes: Sequence[int], most: int) -> int:
     """How many rivals a heat can have for so many queries."""
-
-    def cost(rivals: int) -> int:
-        return sum(math.ceil(rivals / 2**n) * int(new) for n, new in enumerate(np.diff([0, *sizes])))
-
-    return next(rivals for rivals in range(int(min(most, queries)), -1, -1) if cost(rivals) <= queries)
+    return next(n for n in range(int(min(most, queries)), -1, -1) if cost([1] * n, sizes) <= queries)
 
 
 def winner(

@@ -1,12 +1,14 @@
 """The changes that make a prompt's rivals."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from optikit.core.run import Run
 from optikit.core.storage import Json
+from optikit.models.replies import without_thinking
 from optikit.prompts.edit_space import EditSpace
 from optikit.prompts.phrases import Level, load_splitter
 from optikit.prompts.problem import PromptProblem
@@ -23,6 +25,8 @@ Move = Literal["template", "edit", "examples", "labels", "propose"]
 EDITS, SETS_OF_EXAMPLES, PROPOSALS = 40, 2, 4
 MOST_SHOTS = 4
 ERRORS_SHOWN, SENTENCE_TOKENS = 4, 96
+# In characters. "Certainly!" and "Of course!" are shorter.
+SHORTEST_RULE = 12
 REQUEST = """A language model was given this instruction:
 
 {instruction}
@@ -45,11 +49,9 @@ Changes = Iterator[tuple[Prompt, Json]]
 
 
 class Moves:
-    def __init__(self, run: Run, kinds: Sequence[Move] | None, proposer: str | None) -> None:
+    def __init__(self, run: Run, kinds: Sequence[Move], proposer: str | None) -> None:
         problem: PromptProblem = run.problem
-        self._run, self._problem, self._proposer = run, problem, proposer
-        more: list[Move] = ["examples", "propose"] if proposer or not problem.is_local else []
-        self._kinds = kinds or ["template", "edit", *more]
+        self._run, self._problem, self._kinds, self._proposer = run, problem, kinds, proposer
         self._tried: set[Prompt] = set()
 
     def rivals(self, champion: Rival) -> Iterator[Rival]:
@@ -148,4 +150,12 @@ def request(prompt: Prompt, answers: dict[Example, str]) -> str:
 
 
 def first_sentence(reply: str) -> str:
-    return next((reply[start:end] for start, end in load_splitter("sentence")(reply)), "")
+    """Past a chat model's opening, such as "Sure!" or "Here is a sentence:", and without its quotes."""
+    lines = (_unquoted(line) for line in without_thinking(reply).splitlines())
+    sentences = [line[start:end] for line in lines for start, end in load_splitter("sentence")(line)]
+    rules = (x for x in sentences if not x.endswith((":", "：")) and len(x) >= SHORTEST_RULE)
+    return _unquoted(next(rules, sentences[-1] if sentences else ""))
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r'^["“]([^"“”]*)["”]$', r"\1", text.strip())

@@ -120,11 +120,13 @@ class PromptTrack:
             observed = problem.observe(examples, outputs)
             held_out = {fit: observed.held_out(fit) for fit in self._fits}
             merits = {fit: self._expected(logprobs, examples) for fit, logprobs in held_out.items()}
-            if leading := [fit for fit in merits if lead(merits[fit], merits["none"]) > self._evidence]:
+            scores = {fit: problem.score(prompt, examples, [*map(_output, x)]) for fit, x in held_out.items()}
+            # A fit that is only surer of itself can lead, so its answers must be better too.
+            better = [fit for fit in self._fits if scores[fit] > scores["none"]]
+            if leading := [fit for fit in better if lead(merits[fit], merits["none"]) > self._evidence]:
                 fit = max(leading, key=lambda fit: merits[fit].mean())
-                score = problem.score(prompt, examples, list(map(_output, held_out[fit])))
                 self._run.recommend(
-                    observed.fitted(prompt, fit), score, [*steps, {"edit": "fit", "phrase": fit}]
+                    observed.fitted(prompt, fit), scores[fit], [*steps, {"edit": "fit", "phrase": fit}]
                 )
                 return
         self._run.recommend(prompt, problem.score(prompt, examples, outputs), steps)

@@ -54,7 +54,8 @@ def test_the_cap_is_hard(method, budget, helper):
 @BOTH
 def test_a_helper_that_fails_fails_the_run(method, helper):
     result = optimize(f"{method}:{helper('1 / 0')}", ScriptedModel(needs_a_hint))
-    assert (result.stop_reason, result.message) == ("failed", "ZeroDivisionError: division by zero")
+    assert result.stop_reason == "failed" and "helper.py:write was asked" in result.message
+    assert "ZeroDivisionError('division by zero')" in result.message
 
 
 @BOTH

@@ -1,5 +1,6 @@
 import math
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scripted import INSTRUCTION, ScriptedModel, TellingModel, optimize, weather
 import optikit
 from optikit import InputError
 from optikit.strategies.race.halving import affordable, lead, slice_sizes, winner
+from optikit.strategies.race.moves import first_sentence
 
 SIZES = dict(score_size=50, test_size=20)
 
@@ -85,7 +87,7 @@ def test_edits_find_the_phrase_that_harms_and_leave_locked_text_and_an_own_templ
     assert all("Read the note" in prompt and prompt.endswith("\nSo:") for prompt in model.prompts)
 
 
-def test_other_label_words_still_give_the_tasks_own_labels(tmp_path):
+def test_other_label_words_still_give_the_tasks_own_labels(tmp_path, caplog):
     class Shouting(ScriptedModel):
         def label_logprobs(self, prompts, labels):
             return super().label_logprobs(prompts, labels) * (labels[0] == "Bad")
@@ -93,6 +95,8 @@ def test_other_label_words_still_give_the_tasks_own_labels(tmp_path):
     result = optimize("race:moves=labels", Shouting(), out=tmp_path)
     assert (result.prompt.labels, result.test_value) == (("Bad", "Good"), 100)
     assert optikit.predict(tmp_path, ["sun", "rain"], model=Shouting()) == ["good", "bad"]
+    optikit.export(optimize("race:moves=labels,fit=none", Shouting()))
+    assert "in place of your labels: Bad, Good. Use `optikit predict`" in caplog.text
 
 
 def test_without_probabilities_it_adds_a_sentence_that_the_model_proposes_from_its_errors():
@@ -182,6 +186,71 @@ def test_a_cap_on_helper_calls_leaves_the_other_moves_to_race(calls):
 
     result = optimize("race", reply, max_helper_calls=calls, **SIZES)
     assert (result.test_value, result.helper_calls) == (100, calls)
+
+
+@pytest.mark.parametrize(("bias", "fitted"), [(0, False), (6, True)])
+def test_with_many_labels_a_fit_is_kept_for_a_bias_and_not_for_being_surer(bias, fitted):
+    def logits(prompt, text):
+        rng, labels = np.random.default_rng(zlib.crc32(text.encode())), np.arange(70)
+        return rng.normal(size=70) + 2.5 * (labels == int(text[-2:])) + bias * (labels < 5)
+
+    rows = [(f"Note {n} on {label:02}", f"kind {label:02}") for label in range(70) for n in range(5)]
+    options = dict(instruction=INSTRUCTION, budget=200, score_size=100, test_size=70)
+    runs = [optimize("race:moves=labels", ScriptedModel(logits), rows, seed=n, **options) for n in range(4)]
+    assert [run.uses != "text" for run in runs] == [fitted] * 4
+
+
+def test_under_a_cap_on_tokens_long_rivals_do_not_crowd_out_the_short_ones():
+    def reply(prompts):
+        return ["bad" if "OPTIONS" in p and p.rfind("rain") > p.rfind("sun") else "good" for p in prompts]
+
+    rows = [(text + " and so on" * 30, label) for text, label in weather().examples]
+    result = optimize("race", reply, rows, instruction=INSTRUCTION, max_tokens=70_000, **SIZES)
+    assert (result.test_value, result.message) == (100, None)
+
+
+@pytest.mark.parametrize(
+    ("options", "shows", "proposes"),
+    [("shots=0", False, True), ("mode=instruction", False, True), ("mode=examples", True, False)],
+)
+def test_the_usual_moves_keep_to_the_mode(options, shows, proposes):
+    asked = []
+    optimize(f"race:{options}", lambda prompts: asked.extend(prompts) or ["good"] * len(prompts), **SIZES)
+    assert any("output: good" in prompt for prompt in asked) == shows
+    assert any("examples wrong" in prompt for prompt in asked) == proposes
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Sure! Treat rain as bad. I hope this helps.",
+        "Here is a sentence to add:\n\nTreat rain as bad.",
+        '"Treat rain as bad."',
+        "<think>What do these have in common?</think>Treat rain as bad.",
+    ],
+)
+def test_a_proposal_is_the_rule_and_not_the_talk_around_it(reply):
+    assert first_sentence(reply) == "Treat rain as bad."
+
+
+def test_a_function_proposes_without_the_system_message_and_is_named_if_it_cannot():
+    asked = []
+
+    def reply(prompts):
+        asked.extend(prompts)
+        return [{"sun": "good", "rain": "good"}[prompt.split("> ")[1].split()[0]] for prompt in prompts]
+
+    rows = [(f"{word} {n}", label) for word, label in [("sun", "good"), ("rain", "bad")] for n in range(40)]
+    options = dict(instruction=INSTRUCTION, template="{instruction}\n> {input}", system="One word only.")
+    result = optimize("race", reply, rows, **options, **SIZES)
+    assert "One word only." in asked[0] and asked[-1].startswith("A language model was given")
+    assert result.stop_reason == "failed" and "asked in words" in result.message
+
+
+def test_shown_rows_and_copied_text_are_both_pointed_out(caplog):
+    result = optimize("race:moves=examples,fit=none", knows_if("output: good"), **SIZES)
+    optikit.export(replace(result, copied=("Alice",)))
+    assert "shows 2 of your rows" in caplog.text and "'Alice'" in caplog.text
 
 
 def test_a_fit_needs_evidence_too_and_a_budget_for_no_rival_is_refused():
