@@ -16,6 +16,12 @@ def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setitem(os.environ, "OPTIKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_outer_width():
+    """A shell or pytest's own workers may set it, and output would then wrap."""
+    os.environ.pop("COLUMNS", None)
+
+
 @pytest.fixture
 def shared_data():
     if not SHARED.is_dir():

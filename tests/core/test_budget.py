@@ -162,7 +162,7 @@ def test_a_recommendation_outranks_scores_and_survives_a_failure():
 
     outcome = play(body, evaluator=Numbers(lambda x, e: x))
     assert (outcome.best.candidate, outcome.reason) == (1, StopReason.FAILED)
-    assert outcome.message == "KeyError: 'oops'"
+    assert outcome.message.startswith("KeyError: 'oops' (numeric.py, line ")
 
 
 def test_global_generators_are_seeded_and_put_back():
