@@ -68,6 +68,15 @@ def choose_columns(table: Table, inputs: Sequence[str], label: str | None) -> tu
     return inputs, label
 
 
+def header_warnings(table: Table, columns: Sequence[str], wanted: Sequence[str]) -> tuple[str, ...]:
+    """With no name that is usual or asked for, nothing tells a header from a first row of data."""
+    known = {*INPUT_NAMES, *LABEL_NAMES, *map(plain_name, wanted)}
+    if not table.named_by_first_row or not known.isdisjoint(map(plain_name, columns)):
+        return ()
+    names = " and ".join(map(repr, _shown(list(columns))))
+    return (f"The first row, with {names}, is taken for the header. If it is data, pass --no-header.",)
+
+
 def find_column(table: Table, wanted: str) -> str:
     alike = [name for name in table.columns if plain_name(name) == plain_name(wanted)]
     if wanted not in table.columns and len(alike) != 1:

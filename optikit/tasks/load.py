@@ -10,7 +10,7 @@ from typing import Any
 
 from optikit.core.errors import InputError, choices
 from optikit.tasks.catalogue import find_task_file
-from optikit.tasks.columns import InputFormat, choose_columns, column_texts
+from optikit.tasks.columns import InputFormat, choose_columns, column_texts, header_warnings
 from optikit.tasks.files import as_text, read_text
 from optikit.tasks.readers import Layout, Table, read_table
 from optikit.tasks.task import References, Task, composed, label_key
@@ -88,7 +88,13 @@ def load_task(
         raise InputError(f"The instruction has no part {stray[0]!r:.60} to lock. Copy it exactly.")
     wording = parsed.wording if parsed else None
     return replace(
-        task, wording=wording, locked=locked, input_format=input_format, header=header, stored_labels=stored
+        task,
+        warnings=header_warnings(table, [*inputs, label], wanted) + task.warnings,
+        wording=wording,
+        locked=locked,
+        input_format=input_format,
+        header=header,
+        stored_labels=stored,
     )
 
 

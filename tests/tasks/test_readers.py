@@ -151,6 +151,43 @@ def test_stray_quotes_around_a_row_with_no_label_swallow_no_row():
 
 
 @pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("separator", [",", ";", "|", ", "])
+@pytest.mark.parametrize("between", [[], [("b", "y")], [("b", ""), ("c", "y")]])
+def test_rows_that_stray_quotes_join_are_refused(order, separator, between):
+    rows = [("text", "label"), ("a", "x"), ('"Great', "y"), *between, ('size 5"', "x"), ("d", "y")]
+    with pytest.raises(InputError, match=f"lines 3 to {4 + len(between)}, look like rows"):
+        load("a.csv", "".join(separator.join(row[::order]) + "\n" for row in rows))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Hi,\nplease help",
+        "Hello, team\nplease help",
+        "Hi,\nit broke, twice\nThanks",
+        "Dear, billing\nA\nB\nC",
+    ],
+)
+def test_a_quoted_cell_may_have_lines_with_commas(order, text):
+    rows = [(text, "billing"), *ROWS, ("unlabelled", "")]
+    content = table([row[::order] for row in rows], ("text", "label")[::order])
+    assert list(load("a.csv", content).examples) == rows[:-1]
+
+
+@pytest.mark.parametrize("free_text", [False, True])
+def test_a_first_row_that_may_be_data_is_not_dropped_in_silence(free_text):
+    content = table([("Close my account", "leaving"), *ROWS], header=None)
+    warning = load("a.csv", content, free_text=free_text).warnings[0]
+    assert "'Close my account' and 'leaving'" in warning and "--no-header" in warning
+    assert load("a.csv", content, free_text=free_text, header=False).rows == 5
+
+
+def test_naming_a_column_confirms_the_header():
+    assert load("a.csv", table(header=("Tweet", "Team")), label_column="team").warnings == ()
+
+
+@pytest.mark.parametrize("order", [1, -1])
 def test_a_quoted_cell_may_be_indented_with_tabs(order):
     rows = [("Steps:\n\tpay\n\twait\n\tcall", "billing"), *ROWS]
     content = table([row[::order] for row in rows], ("text", "label")[::order], delimiter="\t")

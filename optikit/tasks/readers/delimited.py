@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 from optikit.core.errors import InputError
@@ -53,7 +54,10 @@ def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
                 rows.append((reader.line_num, cells))
                 if len(rows) > MAX_ROWS + 1:
                     require_size(path, len(rows))
-        if delimiter != "\t" or not any(_swallows_rows(cells) for _, cells in rows):
+        if delimiter != "\t":
+            _refuse_joined_rows(rows, delimiter, path)
+            return rows
+        if not any(_swallows_rows(cells) for _, cells in rows):
             return rows
     except csv.Error as error:
         if delimiter != "\t":
@@ -65,6 +69,32 @@ def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
     require_size(path, text.count("\n") - 1)
     lines = enumerate((line.split("\t") for line in text.split("\n")), 1)
     return [(number, cells) for number, cells in lines if filled(cells)]
+
+
+def _refuse_joined_rows(rows: list[Row], delimiter: str, path: Path) -> None:
+    """Two stray quotes make one cell of the rows between them. Those rows' labels give it away."""
+
+    @cache
+    def known(column: int) -> set[str]:
+        return {cells[column].strip() for _, cells in rows if column < len(cells)} - {""}
+
+    for last, cells in rows:
+        text = delimiter.join(cells)
+        if "\n" not in text:
+            continue
+        lines = [line.split(delimiter) for line in text.split("\n") if line.strip()]
+        whole = [line for line in lines if len(line) == len(cells)]
+        for column, cell in enumerate(cells if len(whole) > 1 else ()):
+            if (
+                "\n" not in cell
+                and sum(line[column].strip() in known(column) for line in whole) > len(lines) / 2
+            ):
+                first = last - text.count("\n")
+                raise InputError(
+                    f"{path}, lines {first} to {last}, look like rows that stray quotes join into one cell. "
+                    'Put quotes around each text, and write a quote inside it as "". '
+                    "If they are one cell, save the file as .xlsx or .jsonl."
+                )
 
 
 def _swallows_rows(cells: list[str]) -> bool:
