@@ -39,9 +39,9 @@ def test_text_methods_run_on_it_and_label_methods_refuse():
         "optuna:shots=2",
         "grips:edits=del,shots=1",
     ]
-    runs = optikit.compare(
-        ROWS, [*works, "calibrate", "lora", "manual:reminder=true"], model=shouting, seeds=2, **CALL
-    )
+    methods = [*works, "calibrate", "lora", "manual:reminder=true"]
+    # A budget that outlasts this small space would leave Optuna asking for repeats.
+    runs = optikit.compare(ROWS, methods, model=shouting, seeds=2, **CALL | {"budget": 30})
     assert [run.finished for run in runs[::2]] == [True] * 5 + [False] * 3
     [table] = optikit.summarise(runs)
     assert table.rows[2].gain.value == pytest.approx(
