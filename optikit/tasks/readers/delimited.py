@@ -84,17 +84,15 @@ def _refuse_joined_rows(rows: list[Row], delimiter: str, path: Path) -> None:
             continue
         lines = [line.split(delimiter) for line in text.split("\n") if line.strip()]
         whole = [line for line in lines if len(line) == len(cells)]
-        for column, cell in enumerate(cells if len(whole) > 1 else ()):
-            if (
-                "\n" not in cell
-                and sum(line[column].strip() in known(column) for line in whole) > len(lines) / 2
-            ):
-                first = last - text.count("\n")
-                raise InputError(
-                    f"{path}, lines {first} to {last}, look like rows that stray quotes join into one cell. "
-                    'Put quotes around each text, and write a quote inside it as "". '
-                    "If they are one cell, save the file as .xlsx or .jsonl."
-                )
+        columns = (column for column, cell in enumerate(cells) if "\n" not in cell)
+        labelled = (sum(line[column].strip() in known(column) for line in whole) for column in columns)
+        if len(whole) > 1 and any(count > len(lines) / 2 for count in labelled):
+            first = last - text.count("\n")
+            raise InputError(
+                f"{path}, lines {first} to {last}, look like rows that stray quotes join into one cell. "
+                'Put quotes around each text, and write a quote inside it as "". '
+                "If they are one cell, save the file as .xlsx or .jsonl."
+            )
 
 
 def _swallows_rows(cells: list[str]) -> bool:
