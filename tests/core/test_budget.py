@@ -1,6 +1,7 @@
 import contextlib
 import itertools
 import random
+import re
 import time
 
 import numpy as np
@@ -162,7 +163,7 @@ def test_a_recommendation_outranks_scores_and_survives_a_failure():
 
     outcome = play(body, evaluator=Numbers(lambda x, e: x))
     assert (outcome.best.candidate, outcome.reason) == (1, StopReason.FAILED)
-    assert outcome.message.startswith("KeyError: 'oops' (numeric.py, line ")
+    assert re.fullmatch(r"KeyError: 'oops' \(numeric\.py, line \d+\)", outcome.message)
 
 
 def test_global_generators_are_seeded_and_put_back():
