@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from optikit.core.errors import InputError
-from optikit.tasks.columns import InputFormat, choose_columns
+from optikit.tasks.cells import has_column, root_of
+from optikit.tasks.columns import InputFormat
 from optikit.tasks.conversation import INPUT, Turn, conversation_of, read_messages
-from optikit.tasks.options import ChatOptions, DataOptions
+from optikit.tasks.options import AnswerForm, ChatOptions, DataOptions
 from optikit.tasks.readers.table import LABEL_NAMES, Table, plain_name
+from optikit.tasks.roles import choose_columns
 from optikit.tasks.task import MAX_INSTRUCTION, Task
 from optikit.tasks.variables import variables_in
 
@@ -35,20 +37,28 @@ def chat_turns(options: ChatOptions, system: str | None, instruction: str | None
     return turns if turns[-1][0] == "user" else [*turns, ROW_TURN]
 
 
-def chat_columns(table: Table, turns: Sequence[Turn], options: DataOptions) -> tuple[InputFormat, str]:
+def chat_columns(
+    table: Table, turns: Sequence[Turn], options: DataOptions, answers: AnswerForm
+) -> tuple[InputFormat, str | None]:
     """Return how a row fills the variables, and the label column, which never fills one."""
     names = [name for name in variables_in(*(text for _, text in turns)) if name not in (options.var or {})]
-    columns = {plain_name(column): column for column in table.columns}
+    columns = {plain_name(name): name for name in names if "." in name and has_column(table, name)}
+    columns |= {plain_name(column): column for column in table.columns}
     found = {
         name: columns[plain_name(name)] for name in names if name != INPUT and plain_name(name) in columns
     }
-    answers = [plain_name(options.label_column)] if options.label_column else LABEL_NAMES
-    found = {name: column for name, column in found.items() if plain_name(column) not in answers}
+    labels = {plain_name(options.label_column)} if options.label_column else set(LABEL_NAMES)
+    found = {
+        name: column
+        for name, column in found.items()
+        if labels.isdisjoint(map(plain_name, (column, root_of(table, column))))
+    }
     takes_input = INPUT in names or not found
+    named = options.input_column if takes_input else list(found.values())
     inputs, label = choose_columns(
-        table, options.input_column if takes_input else list(found.values()), options.label_column
+        table, named, options.label_column, answers, options.free_text, options.choices_column
     )
-    found = {name: column for name, column in found.items() if column != label}
+    found = {name: column for name, column in found.items() if label not in (column, root_of(table, column))}
     if not takes_input and set(map(plain_name, options.input_column)) - set(map(plain_name, inputs)):
         raise InputError("The variables name the input columns. Drop --input-column, or write {input}.")
     return InputFormat((*inputs * takes_input, *found.values()), variables=tuple(found)), label

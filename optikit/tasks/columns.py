@@ -1,15 +1,23 @@
-"""Which columns of a table are the input and the label, and how a row becomes one text."""
+"""How the columns of a row become one input text."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from optikit.core.errors import InputError, choices
+from optikit.core.errors import InputError
+from optikit.core.storage import Json
+from optikit.tasks.cells import column_texts, find_column, has_column
 from optikit.tasks.conversation import INPUT, as_row
-from optikit.tasks.files import as_text
-from optikit.tasks.readers.table import INPUT_NAMES, LABEL_NAMES, Table, plain_name
+from optikit.tasks.files import as_text, is_list
+from optikit.tasks.message_rows import Part, input_in, is_messages
+from optikit.tasks.multiple_choice import read_choices
+from optikit.tasks.paths import keys_in
+from optikit.tasks.readers.nesting import inner_records
+from optikit.tasks.readers.table import INPUT_NAMES, Table, plain_name
 
-ID_NAMES = ("id", "idx", "index", "#", "no", "no.", "unnamed: 0")
+# A result records these only when they are used, so that the results of earlier releases stay the same.
+LATER_FIELDS = ("variables", "names", "choices", "without")
 
 
 @dataclass(frozen=True)
@@ -20,124 +28,125 @@ class InputFormat:
     """
 
     columns: tuple[str, ...] = ("input",)
+    """The columns' names, or paths into nested records."""
     between: tuple[str, ...] | None = None
     """A template's words between one column and the next."""
     read_from: tuple[str, ...] = ()
     """The names of the same columns in another file, in order, if that file names them differently."""
     variables: tuple[str, ...] = ()
     """The variables of a chat prompt that the last columns fill. Any columns before those make `input`."""
+    names: tuple[str, ...] = ()
+    """What the `name: value` lines call the columns, if any is a path."""
+    choices: tuple[str, ...] = ()
+    """The columns of a row's own options. Unless they are among `columns`, they follow the last of those."""
+    without: tuple[Part, ...] = ()
+    """What is left out of a cell that holds chat messages."""
+
+    def to_json(self) -> dict[str, Json]:
+        """Return the keys of a result's `reading` that say how new rows are read."""
+        first: dict[str, Json] = {
+            "columns": list(self.columns),
+            "between": self.between and list(self.between),
+        }
+        return first | {key: list(getattr(self, key)) for key in LATER_FIELDS if getattr(self, key)}
+
+    @classmethod
+    def from_json(cls, reading: Mapping[str, Json]) -> "InputFormat":
+        between = reading.get("between")
+        later: dict[str, Any] = {key: tuple(reading.get(key, ())) for key in LATER_FIELDS}
+        return cls(tuple(reading.get("columns", [INPUT])), between and tuple(between), **later)
+
+    @classmethod
+    def for_new_rows(cls, reading: Mapping[str, Json], table: Table, named: Sequence[str]) -> "InputFormat":
+        """Return a result's format, reading from the `named` columns of `table` or from the likely ones."""
+        stored = cls.from_json(reading)
+        columns = stored.columns
+        if not any(table.columns.values()):
+            raise InputError(f"{table.name} has no rows. Check it, and whether it needs --no-header.")
+        if named and len(named) != len(columns):
+            raise InputError(
+                f"The prompt takes {len(columns)} input column(s): {', '.join(columns)}. Name as many."
+            )
+        if named or all(has_column(table, name) for name in columns):
+            return replace(stored, read_from=tuple(named))
+        if stored.names and all(has_column(table, name) for name in stored.names):
+            return replace(stored, read_from=stored.names)
+        for key, found in inner_records(table).items():
+            if not found.isdisjoint(columns):
+                raise InputError(f"{table.name} has its rows further in. Pass --records-key '{key}'.")
+        if len(columns) > 1:
+            return stored
+        usual = [name for name in table.columns if plain_name(name) in INPUT_NAMES]
+        # A lone column under any other name may be a file without a header, whose first row would be lost.
+        named = list(table.columns) if len(table.columns) == 1 and not table.named_by_first_row else usual
+        if len(named) != 1:
+            listed = ", ".join(name[:40] for name in table.columns)
+            raise InputError(
+                f"{table.name} has no column {columns[0]!r}. "
+                f"Pass --no-header, or --input-column with one of: {listed}."
+            )
+        return replace(stored, read_from=tuple(named))
+
+    def named_in(self, table: Table) -> "InputFormat":
+        """Call each path by its last key, if that tells the columns apart."""
+        names = tuple(x if x in table.columns else [x, *keys_in(x)][-1] for x in self.columns)
+        return (
+            replace(self, names=names) if names != self.columns and len({*names}) == len(names) > 1 else self
+        )
 
     def texts(self, table: Table) -> list[str]:
-        cells = [column_texts(table, find_column(table, name)) for name in self.read_from or self.columns]
+        sources = [find_column(table, name) for name in self.read_from or self.columns]
+        placed = self._choices_at
+        held_in = self.choices if placed is None else [sources[placed]]
+        options = read_choices(table, held_in) if held_in else []
+        cells = [
+            [row.lines for row in options]
+            if position == placed
+            else column_texts(table, name, partial(self._text, name not in table.columns))
+            for position, name in enumerate(sources)
+        ]
+        if self.choices and placed is None:
+            cells[-1] = [
+                f"{text.strip()}\n{row.lines}" if row.lines and any(map(str.strip, (*others, text))) else ""
+                for *others, text, row in zip(*cells, options, strict=True)
+            ]
         join = self._as_row if self.variables else self._join
         return cells[0] if len(cells) == 1 else list(map(join, zip(*cells, strict=True)))
 
     @property
     def placeholder(self) -> str:
         """The text that stands for the input in a saved prompt."""
-        return "{input}" if len(self.columns) == 1 else self._join([f"{{{name}}}" for name in self.columns])
+        if len(self.columns) == 1:
+            return "{input}"
+        fields = [f"{{{name}}}" for name in self.names or self.columns]
+        return self._join(fields) + "\n{choices}" * (bool(self.choices) and self._choices_at is None)
+
+    @property
+    def _choices_at(self) -> int | None:
+        placed = len(self.choices) == 1 and self.choices[0] in self.columns
+        return self.columns.index(self.choices[0]) if placed else None
+
+    def _text(self, by_path: bool, cell: Any) -> str:
+        if isinstance(cell, str) or not (isinstance(cell, Mapping) or is_list(cell)):
+            return as_text(cell)
+        if is_messages(cell):
+            return input_in(cell, self.without)
+        if is_list(cell) and (by_path or not len(cell)):  # A filter gives a list, however few it keeps.
+            return "\n".join(map(as_text, cell))
+        kind = "a list" if is_list(cell) else "an object"
+        raise ValueError(f"holds {kind}, and an input is text. Give a path into it as --input-column.")
 
     def _as_row(self, cells: Sequence[str]) -> str:
         count = len(cells) - len(self.variables)
-        joined = cells[0] if count == 1 else InputFormat(self.columns[:count])._join(cells[:count])
+        lines = InputFormat((self.names or self.columns)[:count])
+        joined = cells[0] if count == 1 else lines._join(cells[:count])
         values = ({INPUT: joined} if count else {}) | dict(zip(self.variables, cells[count:], strict=True))
         return as_row({name: x.strip() for name, x in values.items()}) if any(map(str.strip, cells)) else ""
 
     def _join(self, cells: Sequence[str]) -> str:
         cells = [cell.strip() for cell in cells]
         if self.between is None:
-            return "\n".join(
-                f"{name}: {cell}" for name, cell in zip(self.columns, cells, strict=True) if cell
-            )
+            named = zip(self.names or self.columns, cells, strict=True)
+            return "\n".join(f"{name}: {cell}" for name, cell in named if cell)
         joined = "".join(cell + words for cell, words in zip(cells, [*self.between, ""], strict=True))
         return joined if any(cells) else ""
-
-
-def choose_columns(table: Table, inputs: Sequence[str], label: str | None) -> tuple[list[str], str]:
-    """Return the input columns and the label column, guessing any that the user did not name."""
-    if len(table.columns) < 2 or not any(table.columns.values()):
-        raise InputError(
-            f"{table.name} has no rows of two or more columns. It needs an input and a label on each."
-        )
-    inputs = [find_column(table, name) for name in inputs]
-    free = [name for name in table.columns if name not in inputs and not _is_id(table, name)]
-    free = free if len(free) + len(inputs) > 1 else [name for name in table.columns if name not in inputs]
-    label = find_column(table, label) if label else _guess_label(table, free, bool(inputs))
-    inputs = inputs or [_guess_column(table, [name for name in free if name != label], INPUT_NAMES, "input")]
-    if label in inputs:
-        raise InputError(f"The column {label!r} is both the input and the label. Name two different ones.")
-    for role, names in ("label", [label]), ("input", inputs):
-        if not any(cell is not None and str(cell).strip() for name in names for cell in table.columns[name]):
-            raise InputError(
-                f"{table.name} has nothing in its column {names[0]!r}. "
-                f"Fill it, or name another with --{role}-column."
-            )
-    may_be_data = table.named_by_first_row and not any(plain_name(name) in INPUT_NAMES for name in inputs)
-    if may_be_data and any(str(cell).strip() == label for cell in table.columns[label]):
-        raise InputError(
-            f"{table.name} starts with a row labelled {label!r}. "
-            "Pass --no-header, or if that row is a header, rename the column."
-        )
-    return inputs, label
-
-
-def header_warnings(table: Table, columns: Sequence[str], wanted: Sequence[str]) -> tuple[str, ...]:
-    """Warn if the header may be a row of data, because none of its names is common or was asked for."""
-    known = {*INPUT_NAMES, *LABEL_NAMES, *map(plain_name, wanted)}
-    if not table.named_by_first_row or not known.isdisjoint(map(plain_name, columns)):
-        return ()
-    names = " and ".join(map(repr, _display_names(list(columns))))
-    return (f"The first row, with {names}, is taken for the header. If it is data, pass --no-header.",)
-
-
-def find_column(table: Table, wanted: str) -> str:
-    alike = [name for name in table.columns if plain_name(name) == plain_name(wanted)]
-    if wanted not in table.columns and len(alike) != 1:
-        raise InputError(
-            f"{table.name} has no column {wanted!r}. {choices(wanted, _display_names(list(table.columns)))}"
-        )
-    return wanted if wanted in table.columns else alike[0]
-
-
-def column_texts(table: Table, name: str, read: Callable[[Any], str] = as_text) -> list[str]:
-    texts = []
-    try:
-        for cell in table.columns[name]:
-            texts.append(read(cell))
-    except ValueError as error:
-        raise InputError(f"{table.name}: record {len(texts) + 1} of {name!r} {error}") from None
-    return texts
-
-
-def _is_id(table: Table, name: str) -> bool:
-    """Return whether the column only numbers the rows, and so is neither input nor label."""
-    key, cells = plain_name(name), table.columns[name]
-    named = key in ID_NAMES or key.endswith(("_id", " id"))
-    numbered = (
-        name == next(iter(table.columns)) and len(cells) > 2 and all(str(cell).isdigit() for cell in cells)
-    )
-    return (named or numbered) and len(set(map(str, cells))) == len(cells)
-
-
-def _guess_label(table: Table, names: list[str], inputs_named: bool) -> str:
-    if len(names) == 2 and not inputs_named:
-        names = [name for name in names if plain_name(name) not in INPUT_NAMES] or names
-        if len(names) == 2 and not any(plain_name(name) in LABEL_NAMES for name in names):
-            counts = [len(set(map(str, table.columns[name]))) for name in names]
-            if counts[0] != counts[1]:
-                return names[counts.index(min(counts))]
-    return _guess_column(table, names, LABEL_NAMES, "label")
-
-
-def _guess_column(table: Table, names: list[str], usual: Sequence[str], role: str) -> str:
-    found = names if len(names) == 1 else [name for name in names if plain_name(name) in usual]
-    if len(found) != 1:
-        listed = ", ".join(_display_names(names or list(table.columns)))
-        raise InputError(
-            f"Name the {role} column of {table.name} with --{role}-column. Choose from: {listed}."
-        )
-    return found[0]
-
-
-def _display_names(names: list[str]) -> list[str]:
-    return [" ".join(name.split())[:40] for name in names][:50]

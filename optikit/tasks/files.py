@@ -4,6 +4,7 @@ import datetime
 import json
 import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,36 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
         ) from error
     except RecursionError as error:
         raise InputError(f"{path} nests JSON too deeply. Give flat records.") from error
+
+
+def json_within(text: str) -> Any:
+    """Return the object or list that a text spells in JSON, or `None` if it spells neither."""
+    try:
+        return _DECODER.decode(text) if re.match(r"\s*[{[]", text) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def is_list(cell: Any) -> bool:
+    """A data frame holds a list as an array."""
+    return isinstance(cell, list | tuple | set | frozenset) or bool(getattr(cell, "ndim", False))
+
+
+def native(cell: Any) -> Any:
+    """Return a copy of a cell in plain Python. JSON's numbers were read as text, and become numbers."""
+    if isinstance(cell, Number):
+        try:
+            return json.loads(cell)
+        except ValueError:  # Python refuses thousands of digits.
+            return str(cell)
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, Mapping):
+        return {key: native(value) for key, value in cell.items()}
+    if is_list(cell):
+        return list(map(native, sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell))
+    cell = cell.item() if hasattr(cell, "ndim") else cell
+    return None if isinstance(cell, float) and math.isnan(cell) else cell
 
 
 def as_text(cell: Any) -> str:

@@ -11,6 +11,9 @@ from optikit.core.errors import InputError
 from optikit.core.options import OneOrMore, Option, Options, beside
 
 Sampling = Literal["balanced", "paper"]
+AnswerForm = Literal["text", "json", "own", "optional"]
+"""What a metric wants of right answers: texts, JSON values, whatever the file has, or perhaps none."""
+ChoiceAnswer = Literal["auto", "letter", "key", "text", "from-0", "from-1"]
 
 DEFAULT_SCORE_SIZE = 100
 DEFAULT_TEST_SIZE = 300
@@ -35,7 +38,8 @@ class FileOptions(Options):
     heading = "The file"
 
     input_column: Annotated[OneOrMore[str], Option("NAME", repeats=True)] = ()
-    """The column that holds the input, or several that are joined into it."""
+    """The column that holds the input, or several that are joined into it. A JMESPath such as data.text
+    reaches a nested field."""
     header: bool = True
     """Whether the first row names the columns, as it does by default. Without a header they count from 1."""
     skip_rows: Annotated[int, Field(ge=0)] = 0
@@ -47,7 +51,7 @@ class FileOptions(Options):
     sheet: Annotated[str | None, Option("NAME")] = None
     """The sheet to read, in a workbook that has several."""
     records_key: Annotated[str | None, Option("KEY")] = None
-    """The key of the rows, in a JSON file that has several lists."""
+    """The key of the rows, in a JSON file that has several lists, or a JMESPath to them."""
 
 
 class ChatOptions(Options):
@@ -77,7 +81,13 @@ class DataOptions(ChatOptions, FileOptions):
     lock: Annotated[OneOrMore[str], Option(repeats=True)] = ()
     """A part of the instruction that no edit may touch."""
     label_column: Annotated[str | None, Option("NAME")] = None
-    """The column that holds the right answer."""
+    """The column that holds the right answer, or a JMESPath to it."""
+    choices_column: Annotated[OneOrMore[str], Option("NAME", repeats=True)] = ()
+    """For multiple choice, the column that lists a row's options, or a column for each option. They are
+    shown as lettered lines, and the letters are the labels."""
+    choice_answer: ChoiceAnswer = "auto"
+    """How a right answer names its option: by letter, by the file's own key, by its text, or by its position
+    from 0 or from 1. By default it is the one way that fits every row."""
     label_map: Annotated[
         SkipValidation[Mapping[Any, str] | None], Option("MAP", written=dict[str, str], parse=_label_pairs)
     ] = None

@@ -1,16 +1,21 @@
 """A labelled task, cleaned the same way whatever it was read from."""
 
+import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from optikit.core.errors import InputError
+from optikit.tasks.answers import JsonAnswer, References, references
 from optikit.tasks.columns import InputFormat
 from optikit.tasks.conversation import Conversation
+from optikit.tasks.files import native
+from optikit.tasks.options import AnswerForm
+from optikit.tasks.readers.table import FEW_LABELS, Table
 from optikit.tasks.template import Wording
 
 MAX_LABELS = 1000
@@ -33,22 +38,13 @@ class Example(NamedTuple):
     """The right label or, in a free-text task, the right reply."""
 
 
-class References(str):
-    """Several right replies to one input. As a string it is the first, which is the one a prompt shows."""
+class Origin(NamedTuple):
+    """The table that a task, or its test set, was read from."""
 
-    all: tuple[str, ...]
-
-    def __new__(cls, texts: Sequence[str]) -> Self:
-        made = super().__new__(cls, texts[0])
-        made.all = tuple(texts)
-        return made
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return References, (self.all,)
-
-
-def references(label: str) -> tuple[str, ...]:
-    return label.all if isinstance(label, References) else (label,)
+    table: Table
+    label_column: str | None
+    labels: list[str]
+    """Each row's right answer, before cleaning."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +86,8 @@ class Task:
     """For a chat prompt, the messages around the instruction."""
     inputs_as_read: tuple[tuple[str, ...], ...] = field(default=(), compare=False, repr=False)
     """Every row's input in its order, for the task and for its test file, so that a row has a number."""
+    origins: tuple[Origin, ...] = field(default=(), compare=False, repr=False)
+    """The tables that those rows were read from, if the task was loaded."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -100,6 +98,26 @@ class Task:
     def free_text(self) -> bool:
         """Whether the answers are free text, and not one of a fixed set of labels."""
         return not self.label_counts
+
+    def records(self) -> dict[str, dict[str, Any]]:
+        """Return each example's whole row, with every column as it was written, by the example's input.
+
+        The examples of a test file are among them. For a task that was built from pairs, a row has the keys
+        `input` and `label`.
+        """
+        found = {}
+        for file, examples in enumerate((self.examples, self.test or ())):
+            numbers, columns = {}, {}
+            if file < len(self.origins):
+                table, _, labels = self.origins[file]
+                numbers, columns = _row_numbers(examples, self.inputs_as_read[file], labels), table.columns
+            for text, label in examples:
+                found[text] = (
+                    {name: native(cells[numbers[text]]) for name, cells in columns.items()}
+                    if text in numbers
+                    else {"input": text, "label": label}
+                )
+        return found
 
     @classmethod
     def from_rows(
@@ -123,46 +141,58 @@ class Task:
         Returns:
             The task. Its `warnings` say what was dropped or changed.
         """
-        if instruction and len(instruction) > MAX_INSTRUCTION:
-            raise InputError(
-                f"The instruction is over the limit of {MAX_INSTRUCTION:,} characters. "
-                "Move what needs no editing into --system or --template."
-            )
-        own, inputs = _complete_rows(rows, free_text)
-        held, test_inputs = _complete_rows(test_rows or (), free_text)
-        respelled = 0 if free_text else _unify_spellings(own, held)
-        examples, conflicts = _deduplicate(own, free_text)
-        test, test_conflicts = _deduplicate(held, free_text)
-        counts = (
-            {} if free_text else dict.fromkeys((row.label for row in held), 0) | Counter(x.label for x in own)
+        return cleaned(name, rows, instruction, free_text, test_rows, kind=cls)
+
+
+def cleaned(
+    name: str,
+    rows: Iterable[tuple[str, str]],
+    instruction: str | None,
+    free_text: bool,
+    test_rows: Iterable[tuple[str, str]] | None,
+    answers: AnswerForm = "text",
+    kind: type[Task] = Task,
+) -> Task:
+    """Build a task. With `optional` answers a row needs none, and with `json` answers an input has one."""
+    if instruction and len(instruction) > MAX_INSTRUCTION:
+        raise InputError(
+            f"The instruction is over the limit of {MAX_INSTRUCTION:,} characters. "
+            "Move what needs no editing into --system or --template."
         )
-        notes = {
-            "Rows left out for lack of an input or a label": len(inputs + test_inputs) - len(own) - len(held),
-            "Rows whose label was respelled to match its commonest form": respelled,
-            "Rows left out as repeats of an input": len(own) + len(held) - len(examples) - len(test),
-            "Inputs with conflicting labels (the commonest label is kept, and none on a tie)": conflicts
-            + test_conflicts,
-            "Rows left out since the test file has their input": len(examples.keys() & test.keys()),
-        }
-        kept = tuple(row for key, row in examples.items() if key not in test)
-        if test_rows is not None and not (test and kept):
-            raise InputError(
-                f"{name} and its test file each need usable rows of their own. Check both files."
-            )
-        _check_labels(name, counts, kept, free_text)
-        warnings = [f"{note}: {count:,}." for note, count in notes.items() if count] + _label_warnings(counts)
-        own_test = None if test_rows is None else tuple(test.values())
-        counts = dict(sorted(counts.items()))
-        return cls(
-            name,
-            instruction,
-            kept,
-            counts,
-            tuple(warnings),
-            len(own),
-            own_test,
-            inputs_as_read=(inputs, test_inputs),
-        )
+    own, inputs = _complete_rows(rows, free_text, answers)
+    held, test_inputs = _complete_rows(test_rows or (), free_text, answers)
+    respelled = 0 if free_text else _unify_spellings(own, held)
+    merges = free_text and answers != "json"
+    examples, conflicts = _deduplicate(own, merges)
+    test, test_conflicts = _deduplicate(held, merges)
+    counts = (
+        {} if free_text else dict.fromkeys((row.label for row in held), 0) | Counter(x.label for x in own)
+    )
+    notes = {
+        "Rows left out for lack of an input or a label": len(inputs + test_inputs) - len(own) - len(held),
+        "Rows whose label was respelled to match its commonest form": respelled,
+        "Rows left out as repeats of an input": len(own) + len(held) - len(examples) - len(test),
+        "Inputs with conflicting labels (the commonest label is kept, and none on a tie)": conflicts
+        + test_conflicts,
+        "Rows left out since the test file has their input": len(examples.keys() & test.keys()),
+    }
+    kept = tuple(row for key, row in examples.items() if key not in test)
+    if test_rows is not None and not (test and kept):
+        raise InputError(f"{name} and its test file each need usable rows of their own. Check both files.")
+    _check_labels(name, counts, kept, free_text)
+    warnings = [f"{note}: {count:,}." for note, count in notes.items() if count] + _label_warnings(counts)
+    own_test = None if test_rows is None else tuple(test.values())
+    counts = dict(sorted(counts.items()))
+    return kind(
+        name,
+        instruction,
+        kept,
+        counts,
+        tuple(warnings),
+        len(own),
+        own_test,
+        inputs_as_read=(inputs, test_inputs),
+    )
 
 
 def listed(labels: list[str]) -> str:
@@ -185,17 +215,38 @@ def _match_key(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _complete_rows(rows: Iterable[tuple[str, str]], free_text: bool) -> tuple[list[Example], tuple[str, ...]]:
-    """Return the rows that have both an input and a label, and the inputs of all."""
+def _answer_key(label: str) -> str:
+    """Return a key that is equal for right answers that differ only in the order of an object's keys."""
+    return json.dumps(label.value, sort_keys=True) if isinstance(label, JsonAnswer) else label
+
+
+def _row_numbers(examples: Sequence[Example], inputs: Sequence[str], labels: list[str]) -> dict[str, int]:
+    """Find each example's row. Of the rows with its input, that is the first with the label that was kept."""
+    kept, numbers = dict(examples), dict[str, int]()
+
+    def fit(number: int) -> tuple[bool, bool]:
+        label, wanted = labels[number], kept[inputs[number]]
+        return label_key(_answer_key(label)) == label_key(_answer_key(wanted)), bool(label.strip())
+
+    for number, text in enumerate(inputs):
+        if text in kept:
+            numbers[text] = max(numbers[text], number, key=fit) if text in numbers else number
+    return numbers
+
+
+def _complete_rows(
+    rows: Iterable[tuple[str, str]], free_text: bool, answers: AnswerForm
+) -> tuple[list[Example], tuple[str, ...]]:
+    """Return the rows that have an input and any label that they need, and the inputs of all."""
 
     def reply(label: str) -> str:
-        return (
-            References(list(map(composed, label.all))) if isinstance(label, References) else composed(label)
-        )
+        if isinstance(label, References):
+            return References(list(map(composed, label.all)))
+        return label if isinstance(label, JsonAnswer) else composed(label)
 
     tidy = reply if free_text else cache(lambda label: " ".join(composed(label).split()))
     read = [Example(composed(text), tidy(label)) for text, label in rows]
-    complete = [row for row in read if row.input and row.label]
+    complete = [row for row in read if row.input and (row.label or answers == "optional")]
     return complete, tuple(row.input for row in read)
 
 
@@ -210,8 +261,11 @@ def _unify_spellings(*tables: list[Example]) -> int:
     return sum(counts[label] for label in changes)
 
 
-def _deduplicate(rows: list[Example], free_text: bool) -> tuple[dict[str, Example], int]:
-    """Merge near-identical inputs, so that no test input is also in the score set, and count conflicts."""
+def _deduplicate(rows: list[Example], merges: bool) -> tuple[dict[str, Example], int]:
+    """Merge near-identical inputs, so that no test input is also in the score set, and count conflicts.
+
+    With `merges`, the different right replies to one input all count.
+    """
     found: dict[str, Example] = {}
     repeats: defaultdict[str, list[Example]] = defaultdict(list)
     for row in rows:
@@ -220,13 +274,16 @@ def _deduplicate(rows: list[Example], free_text: bool) -> tuple[dict[str, Exampl
     conflicts = 0
     for key, others in repeats.items():
         group = [found[key], *others]
-        if free_text:
+        if any(row.label for row in group):
+            group = [row for row in group if row.label]
+        counts = Counter(_answer_key(row.label) for row in group)
+        if merges and not any(isinstance(row.label, JsonAnswer) for row in group):
             replies = sorted({text for row in group for text in references(row.label)})
             group = [Example(min(group).input, References(replies) if replies[1:] else replies[0])]
-        elif any(row.label != group[0].label for row in group):
+        elif len(counts) > 1:
             conflicts += 1
-            (label, most), (_, next_most) = Counter(row.label for row in group).most_common(2)
-            group = [row for row in group if row.label == label and most > next_most]
+            (label, most), (_, next_most) = counts.most_common(2)
+            group = [row for row in group if _answer_key(row.label) == label and most > next_most]
         if group:
             found[key] = min(group)
         else:
@@ -268,7 +325,7 @@ def _check_labels(name: str, counts: dict[str, int], examples: tuple[Example, ..
             "Add rows of another, or name the right column with --label-column."
         )
     rows = sum(counts.values())
-    if len(counts) > MAX_LABELS or (len(counts) > 10 and len(counts) > rows * 0.4):
+    if len(counts) > MAX_LABELS or (len(counts) > FEW_LABELS and len(counts) > rows * 0.4):
         raise InputError(
             f"{name} has {len(counts):,} different labels in {rows:,} rows, which looks like free text. Pass "
             f"--free-text, or check --label-column: the limit is {MAX_LABELS:,} recurring labels."

@@ -17,7 +17,7 @@ __all__ = ["Layout", "Table", "read_table"]
 
 def read_table(source: Any, layout: Layout) -> Table:
     if not isinstance(source, str | PathLike):
-        return from_python(source)
+        return from_python(source, layout)
     path = Path(source)
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":

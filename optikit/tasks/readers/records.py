@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from optikit.core.errors import InputError, choices
+from optikit.core.errors import InputError
 from optikit.core.storage import Json
 from optikit.tasks.files import parse_json, read_text
-from optikit.tasks.readers.table import Layout, Table, require_size
+from optikit.tasks.readers.nesting import find_records
+from optikit.tasks.readers.table import INPUT_NAMES, LABEL_NAMES, Layout, Table, plain_name, require_size
 
 IN_PYTHON = "The table"
+KINDS: dict[Any, str] = {dict: "object", list: "list", str: "text"}
 
 
 def read_json_lines(path: Path, layout: Layout) -> Table:
@@ -19,32 +21,39 @@ def read_json_lines(path: Path, layout: Layout) -> Table:
     for number, line in enumerate(lines, 1):
         if line.strip():
             records.append(parse_json(line, path, number))
-            if not isinstance(records[-1], dict):
-                raise InputError(f"{path}, line {number}, is no JSON object. Put one record on each line.")
-    return _from_records(str(path), records)
+            if type(records[-1]) is not type(records[0]) or type(records[0]) not in KINDS:
+                kind = KINDS.get(type(records[0]), "object")
+                raise InputError(f"{path}, line {number}, is no JSON {kind}. Put one record on each line.")
+    return read_json(path, records, layout)
 
 
 def read_json(path: Path, content: Json, layout: Layout) -> Table:
-    """The records stand at the top, or under a key. Keys inside keys are joined by dots."""
-    lists = dict(_lists_of_records(content)) if isinstance(content, dict) else {}
-    if layout.records_key and lists:
-        if layout.records_key not in lists:
-            raise InputError(
-                f"{path} has no records under {layout.records_key!r}. {choices(layout.records_key, lists)}"
-            )
-        content = lists[layout.records_key]
-    elif len(lists) > 1:
-        raise InputError(
-            f"{path} has several lists. Name one with --records-key. Choose from: {', '.join(lists)}."
-        )
-    elif lists:
-        [content] = lists.values()
-    if not (isinstance(content, list) and all(isinstance(record, dict) for record in content)):
+    """Read a list of records, of pairs or of texts, at the top or under a key."""
+    rows, key = find_records(str(path), content, layout.records_key)
+    kinds = set(map(type, rows)) if isinstance(rows, list) else {None}
+    if len(kinds) > 1 or not kinds <= KINDS.keys():
         raise InputError(f'{path} holds no list of records. Write it as [{{"text": "…", "label": "…"}}, …].')
-    return _from_records(str(path), content)
+    if kinds == {list}:
+        return _from_lists(str(path), rows, layout)
+    return _from_records(str(path), list(map(_as_record, rows)) if kinds == {str} else rows, key)
 
 
-def from_python(source: Any) -> Table:
+def _from_lists(name: str, rows: list[list[Any]], layout: Layout) -> Table:
+    """The columns count from 1, unless the first row has the usual names of an input and a label."""
+    require_size(name, len(rows), width := len(rows[0]))
+    for number, row in enumerate(rows, 1):
+        if len(row) != width:
+            raise InputError(
+                f"{name}: record {number} has {len(row)} items and the first {width}. Give each as many."
+            )
+    names = [plain_name(cell) for cell in rows[0] if isinstance(cell, str)]
+    usual = not any(set(names).isdisjoint(role) for role in (INPUT_NAMES, LABEL_NAMES))
+    if layout.header and usual and len(set(names)) == width:
+        return Table(name, {str(key): cells for key, *cells in zip(*rows, strict=True)})
+    return Table(name, {str(n): list(x) for n, x in enumerate(zip(*rows, strict=True), 1)}, of_lists=True)
+
+
+def from_python(source: Any, layout: Layout) -> Table:
     if hasattr(source, "features") and hasattr(source, "to_dict"):
         require_size(IN_PYTHON, len(source))
         words = {key: getattr(kind, "names", ()) for key, kind in source.features.items()}
@@ -73,7 +82,8 @@ def from_python(source: Any) -> Table:
         raise InputError(
             f"{source!r:.60} is no table. Give a file, a list of records, a data frame or a dataset."
         )
-    return _from_records(IN_PYTHON, list(map(_as_record, source)))
+    records, key = find_records(IN_PYTHON, list(map(_as_record, source)), layout.records_key)
+    return _from_records(IN_PYTHON, list(map(_as_record, records)), key)
 
 
 def _as_record(row: Any) -> Mapping[str, Any]:
@@ -86,15 +96,8 @@ def _as_record(row: Any) -> Mapping[str, Any]:
     raise InputError(f"{row!r:.60} is no row. Give a dictionary, or a pair of an input and a label.")
 
 
-def _lists_of_records(content: dict[str, Json], above: str = "") -> Iterable[tuple[str, list[Json]]]:
-    for key, value in content.items():
-        if isinstance(value, dict) and above.count(".") < 5:
-            yield from _lists_of_records(value, f"{above}{key}.")
-        elif isinstance(value, list) and value and isinstance(value[0], dict):
-            yield above + key, value
-
-
-def _from_records(name: str, records: Sequence[Mapping[str, Any]]) -> Table:
+def _from_records(name: str, records: Sequence[Mapping[str, Any]], records_key: str) -> Table:
     keys = dict.fromkeys(key for record in records for key in record)
     require_size(name, len(records), len(keys))
-    return Table(name, {str(key): [record.get(key) for record in records] for key in keys})
+    columns = {str(key): [record.get(key) for record in records] for key in keys}
+    return Table(name, columns, records_key=records_key)

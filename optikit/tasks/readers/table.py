@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,8 @@ MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 INPUT_NAMES = ("input", "text", "message", "sentence", "question", "body", "content", "review", "comment")
 LABEL_NAMES = ("label", "output", "category", "class", "target", "answer", "intent", "sentiment")
+# So many labels are believed to be classes even if none recurs.
+FEW_LABELS = 10
 # How far down a header is looked for.
 TITLE_ROWS = 20
 
@@ -37,6 +40,19 @@ class Table:
     """Only a Natural-Instructions file has one, even if it is empty."""
     class_names: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each column of numbered classes, their words."""
+    of_lists: bool = False
+    """Whether each row was a list in JSON, such as a pair of an input and a label."""
+    records_key: str | None = None
+    """For records, the path to them in their document. It is empty if they stand at the top."""
+    by_path: dict[str, list[Any]] = field(default_factory=dict, compare=False)
+    """The cells of each path that has been followed, since that takes time."""
+
+    @property
+    def length(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        return (dict(zip(self.columns, row, strict=True)) for row in zip(*self.columns.values(), strict=True))
 
 
 def plain_name(name: str) -> str:

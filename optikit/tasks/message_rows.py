@@ -1,0 +1,53 @@
+"""Cells that hold a list of chat messages, as in OpenAI's fine-tuning and evals files."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, Literal
+
+from optikit.tasks.files import as_text, is_list, native
+
+SYSTEM_ROLES = ("system", "developer")
+TEXT_PARTS = ("text", "input_text", "output_text")
+
+Part = Literal["system", "reply"]
+"""What the input may leave out: system messages that are the instruction, or a reply that is the label."""
+
+
+def is_messages(cell: Any) -> bool:
+    return (
+        is_list(cell)
+        and all(isinstance(x, Mapping) and isinstance(x.get("role"), str) for x in cell)
+        and any("content" in x and x["role"] in (*SYSTEM_ROLES, "user", "assistant") for x in cell)
+    )
+
+
+def ends_in_reply(cell: Any) -> bool:
+    return is_messages(cell) and cell[-1]["role"] == "assistant"
+
+
+def reply_in(messages: Any) -> str:
+    return _content(messages[-1]) if ends_in_reply(messages) else ""
+
+
+def system_in(cell: Any) -> str:
+    found = [x for x in cell if x["role"] in SYSTEM_ROLES] if is_messages(cell) else []
+    # Evals write worked examples as system messages with names.
+    lines = (f"{x['name']}: {_content(x)}" if x.get("name") else _content(x) for x in found)
+    return "\n".join(lines).strip()
+
+
+def input_in(messages: Any, without: Collection[Part]) -> str:
+    """Return the one message that is left, or else a `role: text` line for each."""
+    kept = messages[:-1] if "reply" in without and ends_in_reply(messages) else messages
+    kept = [x for x in kept if not ("system" in without and x["role"] in SYSTEM_ROLES)]
+    if len(kept) == 1:
+        return _content(kept[0])
+    return "\n".join(f"{x.get('name') or x['role']}: {_content(x)}" for x in kept)
+
+
+def _content(message: Mapping[str, Any]) -> str:
+    content: Any = message.get("content")
+    parts = content if is_list(content) else [{"type": "text", "text": content}]
+    calls = any(native(message.get(key)) for key in ("tool_calls", "function_call"))
+    if calls or not all(isinstance(x, Mapping) and x.get("type") in TEXT_PARTS for x in parts):
+        raise ValueError("has a message with an image, a file or a tool call. Keep rows of text alone.")
+    return "".join(as_text(part.get("text")) for part in parts)

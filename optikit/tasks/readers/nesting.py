@@ -1,0 +1,93 @@
+"""Finds the records in a JSON document, which may lie in lists within lists."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from optikit.core.errors import InputError, choices
+from optikit.core.storage import Json
+from optikit.tasks.paths import MAX_DEPTH, search, step
+from optikit.tasks.readers.table import Table
+
+# How many records of each list are looked at, to learn its keys.
+SAMPLE_RECORDS = 20
+
+
+def find_records(name: str, content: Json, key: str | None) -> tuple[Json, str]:
+    """Return the records and a path to them. `key` is a list's keys joined by dots, or else a path."""
+    lists = {}
+    if isinstance(content, dict):
+        lists = dict(_lists(content, dict)) or dict(_lists(content, list))
+    dotted = {".".join(keys): keys for keys in lists}
+    # One key is given for all the files of a study, so a plain one passes over a file that is just a list.
+    if key and key not in dotted and (isinstance(content, dict) or "[" in key):
+        return _by_path(name, content, key, list(dotted)), key
+    if not key and len(lists) > 1:
+        raise InputError(
+            f"{name} has several lists. Name one with --records-key. Choose from: {', '.join(dotted)}."
+        )
+    if not lists:
+        return content, ""
+    keys = dotted[key] if key else next(iter(lists))
+    return lists[keys], ".".join(map(step, keys))
+
+
+def inner_records(table: Table) -> dict[str, set[str]]:
+    """Return the keys of the records that lie in lists within a table's rows, by their `records_key`."""
+    if table.records_key is None:
+        return {}
+    rows = [row for row, _ in zip(table.rows(), range(SAMPLE_RECORDS), strict=False)]
+    return dict(_inner(table.records_key.removesuffix("[]") + "[]", rows, MAX_DEPTH))
+
+
+def _inner(path: str, records: list[Any], depth: int) -> Iterator[tuple[str, set[str]]]:
+    lists: dict[str, list[Any]] = {}
+    for record in records if depth else ():
+        for key, value in record.items():
+            if isinstance(value, list) and value and isinstance(value[0], dict):
+                lists.setdefault(key, []).extend(x for x in value[:SAMPLE_RECORDS] if isinstance(x, dict))
+    for key, found in lists.items():
+        yield (inner := f"{path}.{step(key)}[]"), {str(key) for record in found for key in record}
+        yield from _inner(inner, found[:SAMPLE_RECORDS], depth - 1)
+
+
+def _lists(content: Json, kind: type, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
+    for key, value in content.items():
+        if isinstance(value, dict) and len(above) < 5:
+            yield from _lists(value, kind, (*above, key))
+        elif isinstance(value, list) and value and isinstance(value[0], kind):
+            yield (*above, key), value
+
+
+def _by_path(name: str, content: Json, path: str, lists: list[str]) -> list[Any]:
+    cause = ""
+    try:
+        found = search(path, content)
+    except ValueError as error:
+        found, cause = None, f", which fails as a path ({error})"
+    if not (isinstance(found, list) and found):
+        fix = choices(path, lists) if lists else "A path into a list of records starts as in [].rows[]."
+        raise InputError(f"{name} has no records under {path!r}{cause}. {fix}")
+    if any(isinstance(x, list) and x and all(isinstance(y, Mapping) for y in x) for x in found):
+        raise InputError(f"{name} has lists of records under {path!r}. End the path with [] to join them.")
+    inherited = _inherited(content, {id(record) for record in found if isinstance(record, dict)})
+    return [inherited[id(x)] | x if id(x) in inherited else x for x in found]
+
+
+def _inherited(content: Json, wanted: set[int]) -> dict[int, dict[str, Any]]:
+    """Return, by each wanted record's id, the fields of the records around it. The nearest one's count.
+
+    So a question of SQuAD gets its paragraph's context.
+    """
+    found = {}
+    waiting: list[tuple[Any, dict[str, Any], bool]] = [(content, {}, False)]
+    while waiting:
+        value, fields, in_list = waiting.pop()
+        if id(value) in wanted:
+            found[id(value)] = fields
+        elif isinstance(value, list):
+            waiting += [(x, fields, True) for x in value if isinstance(x, dict | list)]
+        elif isinstance(value, dict):
+            for key in [key for key, x in value.items() if isinstance(x, dict | list)]:
+                beside = {other: x for other, x in value.items() if other != key} if in_list else {}
+                waiting.append((value[key], fields | beside, in_list))
+    return found
