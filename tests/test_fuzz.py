@@ -18,6 +18,10 @@ import optikit
 from optikit.core.registry import load_method, method_class, method_names, resolve, spelled
 from optikit.models.replies import from_top_k, parse_label
 from optikit.prompts.prompt import start_of
+from optikit.tasks.load import read_rows, read_task
+from optikit.tasks.options import DataOptions, FileOptions
+from optikit.tasks.paths import fields_of, search
+from optikit.tasks.unread import other_readings
 
 
 def made_of(*pieces, most=12):
@@ -78,6 +82,61 @@ def test_a_template_renders_as_it_was_written(words, order):
     template = joined(dict(i="{instruction}", a="{a}", b="{b}"))
     task = optikit.load_task(ROWS, template=template, instruction="Sort.", label_column="label")
     assert start_of(task).render(task.examples[0].input) == joined(dict(i="Sort.", a="A0", b="{a}")).rstrip()
+
+
+KEYS = st.sampled_from(
+    ["text", "label", "answers", "choices", "role", "content", "from_name", "was_cancelled", "a.b", 'é "', ""]
+)
+LEAVES = st.sampled_from([None, True, 0, 1, 2.5, "", "A", "user", "system", "assistant", "it's a text", "['"])
+MESSAGE = st.fixed_dictionaries(dict(role=st.sampled_from(["system", "user", "assistant"]), content=LEAVES))
+CELLS = st.recursive(
+    LEAVES | st.lists(MESSAGE, max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3) | inner.map(json.dumps)
+    ),
+    max_leaves=6,
+)
+RECORDS = st.lists(st.dictionaries(KEYS, CELLS, max_size=4), max_size=4)
+PATHS = made_of(
+    *("text", "label", "answers", "choices", ".", "[0]", "[]", "[::0]", "[?text>`1`]", "*", "|", "@", "`"),
+    *("length(", "sort(", "ceil(", "merge(", ")", "{a:", "}"),
+    most=4,
+)
+READINGS = st.dictionaries(
+    st.sampled_from(["input_column", "label_column", "choices_column", "records_key"]),
+    KEYS | PATHS,
+    max_size=2,
+)
+
+
+@contextmanager
+def saved(content):
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder) / "a.json").write_text(json.dumps(content))
+        yield file
+
+
+@given(RECORDS | CELLS, READINGS, st.sampled_from(["text", "json", "own", "optional"]), st.booleans())
+def test_any_json_under_any_paths_gives_a_task_with_its_rows(content, reading, answers, free_text):
+    with saved(content) as file, or_refused():
+        task = read_task(file, DataOptions(**reading, free_text=free_text), answers=answers)
+        rows = read_rows(file, FileOptions(records_key=reading.get("records_key")))
+        assert all(task.records()[example.input] in rows for example in task.examples)
+        assert all("\n" not in note for note in other_readings(task))
+
+
+@given(st.lists(CELLS, min_size=1, max_size=3))
+def test_each_path_that_is_listed_leads_to_its_values(cells):
+    for path, values in fields_of({"row": cells}).items():
+        if "[" not in path:
+            assert [search(path, {"row": cell}) for cell in cells] == values
+
+
+@given(st.lists(CELLS, max_size=3) | st.dictionaries(KEYS, CELLS), st.booleans())
+def test_any_json_answer_keeps_its_value(value, in_a_string):
+    with saved([dict(text="a", label=json.dumps(value) if in_a_string else dict(all=value))]) as file:
+        [(_, label)] = read_task(file, DataOptions(), answers="json").examples
+    assert label.value == (value if in_a_string else dict(all=value))
 
 
 JSON = st.recursive(

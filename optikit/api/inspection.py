@@ -18,6 +18,7 @@ from optikit.prompts.phrases import load_splitter
 from optikit.prompts.prompt import start_of
 from optikit.study.plan import single_task
 from optikit.tasks.split import split_task
+from optikit.tasks.unread import other_readings
 
 
 @takes(InspectArguments)
@@ -26,7 +27,8 @@ def inspect_task(arguments: InspectArguments) -> dict[str, Json]:
 
     Returns:
         A dictionary with the counts of rows and labels, the sizes of the score and test sets, the
-        instruction's phrases, one full prompt and any warnings.
+        instruction's phrases, one full prompt with its right answer, any warnings, and suggestions of
+        other ways to read the file.
 
     Example:
         print(optikit.inspect_task("tickets.csv", label_column="team")["labels"])
@@ -40,6 +42,7 @@ def inspect_task(arguments: InspectArguments) -> dict[str, Json]:
         "rows": task.rows,
         "distinct_rows": len(task.examples),
         "input_columns": task.input_format.columns,
+        "label_column": task.origins[0].label_column if task.origins else "label",
         "labels": task.label_counts,
         "score_size": len(score_set),
         "test_size": len(split.test),
@@ -49,7 +52,9 @@ def inspect_task(arguments: InspectArguments) -> dict[str, Json]:
         "locked": task.locked,
         "phrases": [instruction[start:end] for start, end in spans],
         "prompt": transcript(start_of(task).render(score_set[0].input)),
+        "right_answer": str(score_set[0].label),
         "warnings": task.warnings + split.warnings,
+        "suggestions": other_readings(task),
     }
 
 

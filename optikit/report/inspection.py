@@ -13,6 +13,8 @@ def show_inspection(console: Console, found: dict[str, Json]) -> None:
         plain(f"{found['task']}: {found['rows']:,} rows, {found['distinct_rows']:,} distinct", "bold")
     )
     console.print(plain(f"The input is read from: {', '.join(found['input_columns'])}"))
+    if found["label_column"]:
+        console.print(plain(f"The right answer is read from: {found['label_column']}"))
     table = Table(box=box.SIMPLE, pad_edge=False, show_footer=True)
     table.add_column("Label", "All", overflow="fold")
     columns = {
@@ -26,8 +28,11 @@ def show_inspection(console: Console, found: dict[str, Json]) -> None:
         table.add_row(plain(label), *(f"{counts[label]:,}" for counts in columns.values()))
     sizes = f"Free text, with {found['score_size']} examples to score on and {found['test_size']} to test on."
     console.print(Trimmed(table) if found["labels"] else sizes)
+    # A line break within the flags that these name would spoil them for pasting.
     for warning in found["warnings"]:
-        console.print(plain(warning, "yellow"))
+        console.print(plain(warning, "yellow"), soft_wrap=True)
+    for suggestion in found["suggestions"]:
+        console.print(plain(suggestion), soft_wrap=True)
     if found["instruction"]:
         console.print(heading("Phrases"))
         console.print(facts((str(n), phrase) for n, phrase in enumerate(found["phrases"], 1)))
@@ -35,3 +40,5 @@ def show_inspection(console: Console, found: dict[str, Json]) -> None:
     else:
         console.print("It has no instruction. A search needs --instruction or --instruction-file.")
     console.print(heading("One full prompt"), plain(found["prompt"]), sep="\n", soft_wrap=True)
+    if found["right_answer"]:
+        console.print(heading("Its right answer"), plain(found["right_answer"]), sep="\n", soft_wrap=True)

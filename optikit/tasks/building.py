@@ -16,6 +16,9 @@ from optikit.tasks.readers import Table
 from optikit.tasks.roles import chat_input, choose_columns, header_warnings, message_columns
 from optikit.tasks.task import Origin, Task, cleaned, composed, label_key
 from optikit.tasks.template import Parsed, parse_template
+from optikit.tasks.unread import unread_warnings
+
+NO_LABEL_COLUMN = "No column is taken for the right answers. If one holds them, name it with --label-column."
 
 
 def build_task(
@@ -54,6 +57,8 @@ def build_task(
     )
     origins, stored = _right_answers(tables, input_format, label, options, answers)
     own, *held = (zip(input_format.texts(x.table), x.labels, strict=True) for x in origins)
+    # A user's metric may need a right answer or not, and only its author knows.
+    unlabelled = answers == "own" and label is None and len(table.columns) > len(input_format.columns)
     if label is None:
         answers = "optional"
     elif answers == "own" and any(isinstance(x, JsonAnswer) for file in origins for x in file.labels):
@@ -73,6 +78,9 @@ def build_task(
         origins=origins,
     )
     task = as_chat(task, turns, options) if turns else task
+    inputs_named = bool(named or input_format.variables)
+    notes = unread_warnings(task, inputs_named, system) + (NO_LABEL_COLUMN,) * unlabelled
+    task = replace(task, warnings=notes + task.warnings)
     if stray := [text for text in task.locked if not text or text not in (task.instruction or system or "")]:
         raise InputError(f"The instruction has no part {stray[0]!r:.60} to lock. Copy it exactly.")
     return task

@@ -1,12 +1,13 @@
 """The cells that a column's name, or a path into nested records, stands for."""
 
+import random
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from optikit.core.errors import InputError, choices
 from optikit.tasks.files import as_text
-from optikit.tasks.paths import Fields, fields_of, is_nothing, keys_in, search
+from optikit.tasks.paths import Fields, fields_of, is_nothing, keys_in, search, syntax_fault
 from optikit.tasks.readers.table import Table, plain_name
 
 SAMPLE_ROWS = 100
@@ -23,13 +24,7 @@ def find_column(table: Table, wanted: str) -> str:
         return alike[0]
     cause = f"has no column {wanted!r}"
     if not set(".[({").isdisjoint(wanted):
-        try:
-            search(wanted, None)  # A fault in its syntax shows at once, and one in its types only in a row.
-        except ValueError as error:
-            fault = "" if str(error).startswith("In function") else str(error)
-        else:
-            fault = ""
-        if fault:
+        if fault := syntax_fault(wanted):
             cause += f", and that is no valid path ({fault})"
         elif is_nothing(cells := read_cells(table, wanted, table.rows(), partial(_follow, wanted))):
             cause += ", and as a path that matches nothing"
@@ -79,9 +74,14 @@ def read_cells(table: Table, name: str, cells: Iterable[Any], read: Callable[[An
     return found
 
 
-def sampled(cells: list[Any]) -> list[Any]:
-    """Return cells from all over a column, since files are often sorted."""
-    return cells[:: len(cells) // SAMPLE_ROWS + 1]
+def sampled(cells: list[Any], most: int = SAMPLE_ROWS) -> list[Any]:
+    """Return cells from all over a column, since files are often sorted. Each column gives the same rows."""
+    return [cells[n] for n in _positions(len(cells), most)]
+
+
+@lru_cache(maxsize=4)
+def _positions(rows: int, most: int) -> list[int]:
+    return sorted(random.Random(0).sample(range(rows), min(rows, most)))
 
 
 def sampled_fields(table: Table) -> Fields:

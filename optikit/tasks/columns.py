@@ -71,7 +71,7 @@ class InputFormat:
             return replace(stored, read_from=tuple(named))
         if stored.names and all(has_column(table, name) for name in stored.names):
             return replace(stored, read_from=stored.names)
-        for key, found in inner_records(table).items():
+        for key, found in reversed(inner_records(table).items()):
             if not found.isdisjoint(columns):
                 raise InputError(f"{table.name} has its rows further in. Pass --records-key '{key}'.")
         if len(columns) > 1:

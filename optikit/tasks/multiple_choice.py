@@ -69,11 +69,11 @@ def _number(answer: str, first: int) -> int | None:
 
 
 READINGS: dict[str, Callable[[str, Choices], int | None]] = {
-    "key": lambda answer, row: _among(answer.strip("()."), row.keys or list(LETTERS)),
+    "letter": lambda answer, row: _among(answer.strip("()."), list(LETTERS)),
+    "key": lambda answer, row: _among(answer, row.keys),
     "text": lambda answer, row: _among(answer, row.texts),
     "from-0": lambda answer, row: _number(answer, 0),
     "from-1": lambda answer, row: _number(answer, 1),
-    "letter": lambda answer, row: _among(answer.strip("()."), list(LETTERS)),
 }
 
 
@@ -100,7 +100,7 @@ def as_letters(
             "Give every row's answer in one way: as a letter, a position or the option's text."
         )
     # Where a file names its options, an answer that is such a name means that option.
-    if "key" in fitting and all(choices.keys for *_, choices in rows):
+    if "key" in fitting:
         fitting = {"key": fitting["key"]}
     first, *others = fitting.values()
     if any(letters != first for letters in others):
@@ -113,5 +113,6 @@ def as_letters(
 
 
 def _letter(position: int | None, choices: Choices) -> str | None:
-    fits = position is not None and 0 <= position < len(choices.texts) and choices.texts[position]
-    return LETTERS[position] if fits and position is not None else None
+    if position is None or not (0 <= position < len(choices.texts) and choices.texts[position]):
+        return None
+    return LETTERS[position]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jmespath
-from jmespath.exceptions import JMESPathError, JMESPathTypeError
+from jmespath.exceptions import JMESPathTypeError
 
 from optikit.tasks.files import Number, is_list, json_within, native
 
@@ -24,11 +24,21 @@ def search(path: str, value: Any) -> Any:
             return _search(path, value, into_text=True)
         except JMESPathTypeError:  # A function such as `join` wants the JSON within a string as text.
             return _search(path, value, into_text=False)
-    except JMESPathError as error:
-        cause = str(error).splitlines()[0].partition(": Parse error")[0].removesuffix(", for expression:")
-        raise ValueError(cause.rstrip(":.")[:150]) from None
-    except (TypeError, OverflowError, RecursionError) as error:
-        raise ValueError(str(error)) from None
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise ValueError(_cause(error)) from None
+
+
+def syntax_fault(path: str) -> str | None:
+    try:
+        jmespath.compile(path)
+    except (ValueError, RecursionError) as error:
+        return _cause(error)
+    return None
+
+
+def _cause(error: Exception) -> str:
+    """The library goes on to draw the path, over several lines."""
+    return str(error).partition("\n")[0].removesuffix(", for expression:").rstrip(":.")[:150]
 
 
 def _search(path: str, value: Any, into_text: bool) -> Any:

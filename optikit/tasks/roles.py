@@ -37,9 +37,10 @@ def choose_columns(
     inputs = inputs or chat_input(table)
     taken = {root_of(table, find_column(table, name)) for name in (*inputs, *choices)}
     free = [name for name in table.columns if name not in taken and not _is_id(table, name)]
-    # Numbers that all differ may be the right answers after all, if nothing else can be.
-    may_be_answers = needs_label or (answers == "own" and (free_text or table.length <= FEW_LABELS))
-    if len(free) + len(inputs) < (2 if may_be_answers else 1):
+    # An id may be the input or the label after all, unless the rows can do without a label.
+    only_inputs = not label and all(plain_name(name) in INPUT_NAMES for name in free)
+    many_classes = answers == "own" and only_inputs and not free_text and table.length > FEW_LABELS
+    if len(free) + len(inputs) < (1 if many_classes or (answers == "optional" and not label) else 2):
         free = [name for name in table.columns if name not in taken]
     label = label or _guess_label(table, free, inputs, answers, free_text)
     others = [name for name in free if not label or name != root_of(table, label)]

@@ -216,8 +216,11 @@ def _match_key(text: str) -> str:
 
 
 def _answer_key(label: str) -> str:
-    """Return a key that is equal for right answers that differ only in the order of an object's keys."""
-    return json.dumps(label.value, sort_keys=True) if isinstance(label, JsonAnswer) else label
+    """Return a key that is equal for right answers that differ only in the order of their keys or labels."""
+    if not isinstance(label, JsonAnswer):
+        return label
+    value = label.value
+    return json.dumps(sorted(value, key=str) if isinstance(value, list) else value, sort_keys=True)
 
 
 def _row_numbers(examples: Sequence[Example], inputs: Sequence[str], labels: list[str]) -> dict[str, int]:

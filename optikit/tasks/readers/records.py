@@ -38,6 +38,12 @@ def read_json(path: Path, content: Json, layout: Layout) -> Table:
     return _from_records(str(path), list(map(_as_record, rows)) if kinds == {str} else rows, key)
 
 
+def inner_table(table: Table, key: str) -> Table:
+    """Return the records that one of the keys of `inner_records` leads to."""
+    path = key.removeprefix((table.records_key or "").removesuffix("[]"))
+    return _from_records(table.name, find_records(table.name, list(table.rows()), path)[0], key)
+
+
 def _from_lists(name: str, rows: list[list[Any]], layout: Layout) -> Table:
     """The columns count from 1, unless the first row has the usual names of an input and a label."""
     require_size(name, len(rows), width := len(rows[0]))

@@ -1,0 +1,420 @@
+"""The layouts of other tools' files, and the flags that are suggested for them."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pandas
+import pytest
+
+from optikit import InputError, inspect_task, load_task
+from optikit.cli.main import main
+from optikit.tasks.columns import InputFormat
+from optikit.tasks.readers import Layout, read_table
+from optikit.tasks.task import references
+
+TEXTS = [f"Where is order number {n}?" for n in range(12)]
+TEAMS = ["billing", "post"] * 6
+ROWS = list(zip(TEXTS, TEAMS, strict=True))
+REPLIES = [f"It left on day {n}." for n in range(12)]
+SYSTEM = "Name the team."
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(content, name="a.jsonl"):
+    text = "\n".join(map(json.dumps, content)) if name.endswith("l") else json.dumps(content)
+    Path(name).write_text(text)
+    return name
+
+
+def turns(**texts):
+    return [dict(role=role, content=text) for role, text in texts.items()]
+
+
+def chats(system=lambda _: SYSTEM):
+    return [dict(messages=turns(system=system(text), user=text, assistant=team)) for text, team in ROWS]
+
+
+def annotation(cancelled=False, **answers):
+    result = [
+        dict(id="x", from_name=name, to_name="text", type="choices", value=dict(choices=chosen))
+        for name, chosen in answers.items()
+    ]
+    return dict(id=1, completed_by=7, result=result, was_cancelled=cancelled, ground_truth=False)
+
+
+def label_studio(annotations):
+    return [
+        dict(
+            id=n,
+            annotations=annotations(n, team),
+            predictions=[annotation(team=["wrong"])],
+            file_upload="an export of mine.csv",
+            data=dict(text=text),
+            created_at="2024-03-09T21:52:49Z",
+            total_annotations=1,
+        )
+        for n, (text, team) in enumerate(ROWS)
+    ]
+
+
+def squad():
+    def paragraph(n):
+        answers = [dict(text=f"day {n}", answer_start=3), dict(text=f"on day {n}", answer_start=0)]
+        return dict(context=REPLIES[n], qas=[dict(id=str(n), question=TEXTS[n], answers=answers)])
+
+    return dict(version="1.1", data=[dict(title=f"T{n}", paragraphs=[paragraph(n)]) for n in range(12)])
+
+
+def alpaca(whole=False):
+    return [
+        dict(instruction=text, input="The blue one" * (n % 2), output=reply)
+        | ({"text": f"{text} {reply}"} if whole else {})
+        for n, (text, reply) in enumerate(zip(TEXTS, REPLIES, strict=True))
+    ]
+
+
+def suggested(capsys, file):
+    """Return what `inspect` finds with the flags that it suggests, if the file needs any."""
+    flags = []
+    if main(["inspect", str(file)]) != 0:
+        flags = shlex.split(capsys.readouterr().err.split("These flags read it: ")[1])
+    capsys.readouterr()
+    assert main(["inspect", str(file), *flags, "--format", "json"]) == 0
+    return flags, json.loads(capsys.readouterr().out)
+
+
+ARC = dict(text=["billing", "post"], label=["A", "B"])
+LETTERED = [(f"{text}\nA. billing\nB. post", "AB"[n % 2]) for n, text in enumerate(TEXTS)]
+ASKED = [(f"instruction: {TEXTS[n]}" + "\ninput: The blue one" * (n % 2), REPLIES[n]) for n in range(12)]
+LAYOUTS = {
+    "fine-tuning": (chats(), ROWS),
+    "fine-tuning with parts": (
+        [dict(messages=turns(user=[dict(type="text", text=x)], assistant=y), tools=[]) for x, y in ROWS],
+        ROWS,
+    ),
+    "evals": ([dict(input=turns(system=SYSTEM, user=x), ideal=y) for x, y in ROWS], ROWS),
+    "evals with lists": ([dict(input=turns(user=x), ideal=[y]) for x, y in ROWS], ROWS),
+    "evals of one message": ([dict(input=turns(system=x), ideal=y) for x, y in ROWS], ROWS),
+    "evals items": ([dict(item=dict(ticket_text=x, correct_label=y)) for x, y in ROWS], ROWS),
+    "label studio": (label_studio(lambda n, team: [annotation(team=[team])]), ROWS),
+    "label studio with skips": (
+        label_studio(
+            lambda n, team: [annotation(True, team=["wrong"])] * (n % 3) + [annotation(team=[team])]
+        ),
+        ROWS,
+    ),
+    "label studio with several labels": (
+        label_studio(lambda n, team: [annotation(team=[team, "late"])]),
+        [(text, f'["{team}", "late"]') for text, team in ROWS],
+    ),
+    "squad": (squad(), [(f"context: {REPLIES[n]}\nquestion: {TEXTS[n]}", f"day {n}") for n in range(12)]),
+    "flat squad": (
+        [
+            dict(id=n, title="T", context=REPLIES[n], question=x, answers=dict(text=[f"day {n}"], start_=[3]))
+            for n, x in enumerate(TEXTS)
+        ],
+        [(f"context: {REPLIES[n]}\nquestion: {TEXTS[n]}", f"day {n}") for n in range(12)],
+    ),
+    "pairs": (ROWS, ROWS),
+    "pairs with the label first": ([row[::-1] for row in ROWS], ROWS),
+    "pairs with a header": ([("text", "label"), *ROWS], ROWS),
+    "pairs under a key": (dict(rows=ROWS), ROWS),
+    "pairs of free text": (pairs := list(zip(TEXTS, REPLIES, strict=True)), pairs),
+    "arc": ([dict(question=x, choices=ARC, answerKey="AB"[n % 2]) for n, x in enumerate(TEXTS)], LETTERED),
+    "nested arc": (
+        [
+            dict(
+                id=f"q{n}",
+                question=dict(
+                    stem=x, choices=[dict(text="billing", label="1"), dict(text="post", label="2")]
+                ),
+                answerKey=str(n % 2 + 1),
+            )
+            for n, x in enumerate(TEXTS)
+        ],
+        LETTERED,
+    ),
+    "alpaca": (alpaca(), ASKED),
+    "alpaca with whole prompts": (alpaca(whole=True), ASKED),
+}
+
+
+@pytest.mark.parametrize(("content", "expected"), LAYOUTS.values(), ids=LAYOUTS)
+def test_each_layout_loads_with_the_flags_that_inspect_suggests(capsys, content, expected):
+    for name in ["a.json"] + ["a.jsonl"] * isinstance(content, list):
+        _, found = suggested(capsys, saved(content, name))
+        [answer] = [answer for text, answer in expected if f"input: {text}\noutput:" in found["prompt"]]
+        assert (found["distinct_rows"], found["right_answer"]) == (12, answer)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "rows"),
+    [
+        (
+            "facility_support.json",
+            "--input-column fields.input --label-column answer --metric json_fields",
+            200,
+        ),
+        ("nlupp_banking.jsonl", "--input-column text --label-column intents --metric set_f1", 830),
+        ("snips.jsonl", "", 700),
+        (
+            "xquad.en.json",
+            "--records-key data[].paragraphs[].qas[] --input-column context --input-column question "
+            "--label-column answers[].text --free-text",
+            1190,
+        ),
+    ],
+)
+def test_inspect_leads_to_a_command_for_each_real_file(capsys, shared_data, name, flags, rows):
+    given, found = suggested(capsys, shared_data / "apps" / name)
+    assert (given, found["rows"]) == (flags.split(), rows)
+
+
+def test_inspect_offers_a_column_of_objects_as_the_right_answer():
+    rows = [dict(text=text, intent=team, slots=dict(order=n)) for n, (text, team) in enumerate(ROWS)]
+    [suggestion] = inspect_task(rows)["suggestions"]
+    assert suggestion.endswith("--label-column slots --metric json_fields")
+
+
+def test_inspect_offers_to_compare_labels_that_are_json():
+    [suggestion] = inspect_task([(text, json.dumps(dict(team=team))) for text, team in ROWS])["suggestions"]
+    assert suggestion.endswith("--metric json_fields")
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        ([dict(text=text, label="post") for text in TEXTS], {}),
+        ([dict(text=text, label=team) for text, team in ROWS], dict(label_column="lable")),
+        ([dict(text=text, true_label=team, our_label=team) for text, team in ROWS], {}),
+        (ROWS, dict(instruction="Sort.", lock="sort")),
+    ],
+)
+def test_no_flags_are_suggested_that_would_hide_a_mistake(rows, options):
+    with pytest.raises(InputError) as caught:
+        load_task(rows, **options)
+    assert "These flags" not in str(caught.value)
+
+
+def test_the_questions_of_squad_get_their_parents_fields_and_all_their_answers():
+    key = "data[].paragraphs[].qas[]"
+    options = dict(input_column="question", label_column="answers[].text", free_text=True)
+    task = load_task(saved(squad(), "a.json"), records_key=key, **options)
+    assert references(task.examples[1].label) == ("day 1", "on day 1")
+    row = task.records()[TEXTS[1]]
+    assert (list(row), row["context"]) == (["title", "context", "id", "question", "answers"], REPLIES[1])
+
+
+def test_the_answers_of_a_form_are_told_apart_by_name():
+    def in_any_order(n, team):
+        return [annotation(**dict([("team", [team]), ("mood", ["calm"])][:: n % 2 or -1]))]
+
+    path = "annotations[0].result[?from_name=='team'] | [0].value.choices"
+    with pytest.raises(InputError) as caught:
+        load_task(label_studio(in_any_order), label_column="team")
+    assert path in str(caught.value)
+    task = load_task(label_studio(in_any_order), input_column="data.text", label_column=f"{path}[0]")
+    assert list(task.examples) == ROWS
+
+
+def test_a_system_message_that_all_rows_share_is_the_instruction():
+    task = load_task(chats())
+    assert (task.instruction, list(task.examples)) == (SYSTEM, ROWS)
+    assert task.warnings[0].endswith("--search-system")
+    task = load_task(chats(), search_system=True)
+    assert (task.instruction, task.conversation.turns[0][0], task.warnings) == (SYSTEM, "system", ())
+
+
+def test_system_messages_that_differ_stay_in_the_input():
+    task = load_task(chats(lambda text: text[-2:]))
+    assert (task.instruction, task.examples[0]) == (None, (f"system: 0?\nuser: {TEXTS[0]}", "billing"))
+    assert "each row's own" in task.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        dict(instruction="Sort."),
+        dict(input_column="messages[?role=='user'].content", label_column="messages[-1].content"),
+    ],
+)
+def test_a_system_message_is_never_dropped_in_silence(options):
+    task = load_task(chats(), **options)
+    assert list(task.examples) == ROWS
+    assert "system message" in task.warnings[0]
+
+
+def test_earlier_turns_are_a_part_of_the_input():
+    rows = [dict(messages=turns(user="Hi", assistant="Yes?") + turns(user=x, assistant=y)) for x, y in ROWS]
+    assert load_task(rows).examples[0] == (f"user: Hi\nassistant: Yes?\nuser: {TEXTS[0]}", "billing")
+
+
+def test_a_reply_is_a_part_of_the_input_only_if_it_is_not_the_label():
+    rows = [dict(messages=turns(user=x, assistant=json.dumps(dict(team=y))), label=y) for x, y in ROWS]
+    with pytest.raises(InputError, match="Choose from: messages, label"):
+        load_task(rows)
+    assert "assistant:" in load_task(rows, label_column="label").examples[0].input
+    assert list(load_task(rows, label_column="messages[-1].content.team").examples) == ROWS
+
+
+@pytest.mark.parametrize(
+    "message",
+    [dict(content=[dict(type="image_url")]), dict(content=None, tool_calls=[dict(id="1")])],
+)
+def test_a_message_that_is_no_text_is_refused(message):
+    rows = chats()
+    rows[2]["messages"][1] |= message
+    with pytest.raises(InputError, match="record 3 of 'messages' has a message with an image"):
+        load_task(rows)
+
+
+def test_messages_are_read_from_the_arrays_of_a_data_frame():
+    pandas.DataFrame(chats()).to_parquet("a.parquet")
+    assert list(load_task(pandas.read_parquet("a.parquet")).examples) == ROWS
+
+
+def questions(answers, options=("billing", "post")):
+    return [dict(question=x, choices=options, answer=answers[n % len(answers)]) for n, x in enumerate(TEXTS)]
+
+
+@pytest.mark.parametrize("options", [["billing", "post"], '["billing", "post"]', dict(A="billing", B="post")])
+@pytest.mark.parametrize(
+    "answers", [[0, 1], [1, 2], ["0.0", "1.0"], "AB", ["(a)", "b."], ["Billing", "post"]]
+)
+def test_every_way_to_name_an_option_gives_its_letter(options, answers):
+    assert list(load_task(questions(answers, options), choices_column="choices").examples) == LETTERED
+
+
+def test_each_option_may_have_its_own_column():
+    Path("a.csv").write_text(
+        "".join(f"{x},billing,post,{'other' * (n == 11)},{n % 2 + 1}\n" for n, x in enumerate(TEXTS))
+    )
+    options = dict(input_column="1", label_column="5", choices_column=["2", "3", "4"])
+    assert list(load_task("a.csv", header=False, **options).examples)[:11] == LETTERED[:11]
+
+
+@pytest.mark.parametrize(
+    ("rows", "readings"),
+    [
+        (questions([1, 2], list("xyz")), {"from-0": "BC", "from-1": "AB"}),
+        (questions([0, 1], ["1", "0"]), {"text": "BA", "from-0": "AB"}),
+        (questions("AB", ["B", "A"]), {"letter": "AB", "text": "BA"}),
+    ],
+)
+def test_an_answer_that_could_mean_two_options_is_never_guessed(rows, readings):
+    with pytest.raises(InputError) as caught:
+        load_task(rows, choices_column="choices")
+    assert str(caught.value).count("--choice-answer") == 2
+    for way, letters in readings.items():
+        assert f"--choice-answer {way}" in str(caught.value)
+        task = load_task(rows, choices_column="choices", choice_answer=way)
+        assert "".join(row.label for row in task.examples[:2]) == letters
+
+
+def test_a_test_file_counts_its_options_as_the_task_does():
+    held = [dict(question="New?", choices=["x", "y"], answer=1)]
+    assert load_task(questions([0, 1]), choices_column="choices", test_file=held).test[0].label == "B"
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (questions([0, 1, 0, 7]), "'7' of record 4 names none of its options"),
+        (questions([0, 1], "billing or post"), "record 1 of 'choices' is no list of options"),
+        (questions([0, 1], list(map(str, range(27)))), "over 26 options"),
+        (questions("AB", dict(text=["x", "y"], label=["A"])), "more or fewer labels"),
+    ],
+)
+def test_options_that_do_not_fit_are_refused(rows, message):
+    with pytest.raises(InputError, match=message):
+        load_task(rows, choices_column="choices")
+
+
+def test_a_template_places_the_options():
+    task = load_task(questions("AB"), choices_column="choices", template="Pick.\n{choices}\nQ: {question}")
+    assert task.examples[0].input == f"A. billing\nB. post\nQ: {TEXTS[0]}"
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags"),
+    [
+        (questions([0, 1]), "--choices-column choices"),
+        (
+            [
+                dict(question=x, A="one of them", B="y", C="z", answer="AB"[n % 2])
+                for n, x in enumerate(TEXTS)
+            ],
+            "--choices-column A --choices-column B --choices-column C",
+        ),
+    ],
+)
+def test_options_that_the_model_would_not_see_are_pointed_out(rows, flags):
+    assert [x.rpartition(": ")[2] for x in load_task(rows).warnings if "does not see" in x] == [flags]
+
+
+def test_text_that_is_passed_over_is_named_with_the_flags_that_include_it():
+    warning = load_task(alpaca(), free_text=True).warnings[0]
+    assert warning.endswith("--input-column instruction --input-column input")
+    task = load_task(alpaca(), free_text=True, input_column=["instruction", "input"])
+    assert (list(task.examples), task.warnings) == (ASKED, ())
+
+
+def test_once_the_input_is_named_only_inspect_mentions_other_text():
+    found = inspect_task(alpaca(), free_text=True, input_column="instruction")
+    assert "'input'" in found["suggestions"][0]
+    assert not any("'input'" in warning for warning in found["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "named"),
+    [
+        ("notes", "She called twice today", True),
+        ("subject", "Late parcel", True),
+        ("notes", "她今天打了两次电话", True),
+        ("uid", "a3f9-77c2-1b0e", False),
+        ("customer", "Ada Lovelace", False),
+        ("created_at", "Mon Jan 5 10:00 UTC", False),
+        ("link", "https://example.com/a/b/c", False),
+    ],
+)
+def test_only_prose_counts_as_text_that_is_passed_over(column, value, named):
+    warnings = load_task([{"text": text, "label": team, column: value} for text, team in ROWS]).warnings
+    assert [repr(column) in warning for warning in warnings] == [True] * named
+
+
+NESTED = [dict(item=dict(title="Hi", body=text, team=team)) for text, team in ROWS]
+BOTH = dict(input_column=["item.title", "item.body"], label_column="item.team")
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "new"),
+    [
+        (chats(), {}, [dict(messages=turns(system=SYSTEM, user=TEXTS[0]))]),
+        (chats(), {}, chats()[:1]),
+        (chats(), {}, TEXTS[:1]),
+        (questions("AB"), dict(choices_column="choices"), [dict(question=TEXTS[0], choices=ARC["text"])]),
+        (NESTED, BOTH, [dict(item=dict(title="Hi", body=TEXTS[0]))]),
+        (NESTED, BOTH, [dict(body=TEXTS[0], title="Hi")]),
+        (NESTED, dict(BOTH, input_column="item.body"), TEXTS[:1]),
+    ],
+)
+def test_new_rows_without_answers_are_read_as_the_tasks_were(rows, options, new):
+    task = load_task(rows, **options)
+    reading, table = json.loads(json.dumps(task.input_format.to_json())), read_table(new, Layout())
+    assert InputFormat.from_json(reading) == task.input_format
+    assert InputFormat.for_new_rows(reading, table, []).texts(table) == [task.examples[0].input]
+
+
+def test_new_rows_that_lie_further_in_are_pointed_to():
+    table = read_table(saved(squad(), "a.json"), Layout())
+    with pytest.raises(InputError, match=r"--records-key 'data\[\].paragraphs\[\].qas\[\]'"):
+        InputFormat.for_new_rows(dict(columns=["context", "question"], between=None), table, [])
+
+
+def test_a_plain_format_is_stored_as_it_always_was():
+    assert load_task(ROWS).input_format.to_json() == {"columns": ["input"], "between": None}
