@@ -11,6 +11,7 @@ from optikit.core.errors import InputError, Refused
 from optikit.core.method import Several
 from optikit.core.run import Run
 from optikit.core.storage import Json
+from optikit.programs.view import OnePrompt
 from optikit.prompts.method import PromptMethod, require_labels, require_queries, require_room
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
@@ -53,6 +54,8 @@ class Manual(PromptMethod):
         return {**super().fingerprint(), "files": [read_text(file) for file in files]}
 
     def pose(self, problem: PromptProblem, seed: int) -> Rewritten:
+        if isinstance(problem, OnePrompt):
+            raise Refused("To try a rewrite of a program's prompts, evaluate a ProgramTask that has it.")
         problem = super().pose(problem, seed)
         if self.reminder:
             require_labels(problem)

@@ -5,6 +5,7 @@ from typing import Any
 from optikit.core.budget import Budget
 from optikit.core.problem import Problem
 from optikit.core.run import Run
+from optikit.programs.problem import ProgramProblem
 from optikit.prompts.method import PromptMethod
 
 
@@ -12,7 +13,11 @@ class NoSearch(PromptMethod):
     """Returns the starting prompt, and spends nothing."""
 
     needs = "any problem"
-    takes_functions = True
+    takes_functions = takes_programs = True
+
+    def check(self, problem: Problem, budget: Budget) -> None:
+        if isinstance(problem, ProgramProblem):
+            self.require_own_start(shows_examples=False)
 
     def estimate(self, problem: Problem, budget: Budget) -> tuple[int, Any]:
         return 0, problem.start

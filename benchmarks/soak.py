@@ -1,6 +1,7 @@
 """Seeded mixes of kills, signals, refusals, outages and rate limits, checked against the server's own bill.
 
 python -m optikit.benchmarks.soak --mixes 200
+python -m optikit.benchmarks.soak --mixes 200 --program
 """
 
 import argparse
@@ -30,6 +31,16 @@ METHODS = (
     "calibrate",
     "random:level=word",
 )
+PROGRAM_METHODS = ("race", "gepa", "opro", "grips:level=word,edits=del", "example-search:shots=2")
+PROGRAM = f"""
+import optikit
+
+def forecast(row, llm):
+    return llm("check", f"{{row['text']}} {{llm('guess', row['text'])}}")
+
+prompts = {{"guess": "{INSTRUCTION}", "check": "Check the guess and say good or bad"}}
+task = optikit.ProgramTask(forecast, "notes.csv", prompts=prompts, metric="judge:rubric.txt")
+"""
 SIGNALS = {"kill": signal.SIGKILL, "term": signal.SIGTERM, "interrupt": signal.SIGINT}
 # What a run may differ in from an undisturbed one.
 SPEND = ("seconds", "money", "test_money", "helper_money", "tokens_read", "tokens_written", "made_at")
@@ -47,7 +58,10 @@ SLOW_IMPORTS = [
 def replies(prompt: str) -> dict[str, float]:
     if "Is ice cold" in prompt:
         return {"Yes": 0.9, "No": 0.1}
-    if "other ways" in prompt or "<INS>" in prompt or "general rule" in prompt:
+    if "by this rubric" in prompt:
+        judged = json.loads(prompt[prompt.index("{") :])
+        return {f"Grade: {5 if judged['reply'] == judged['input']['label'] else 1}": 1.0}
+    if any(words in prompt for words in ("other ways", "<INS>", "general rule", "```")):
         return {f"Judge the sky by rule {len(prompt)}.": 1.0}
     sunny = prompt.rfind("sun ") > prompt.rfind("rain ")
     return {"good": 0.8, "bad": 0.2} if sunny or len(prompt) % 3 == 0 else {"good": 0.3, "bad": 0.7}
@@ -56,7 +70,7 @@ def replies(prompt: str) -> dict[str, float]:
 class Mix:
     """One command, and all that goes wrong while it is run again and again."""
 
-    def __init__(self, seed: int, folder: Path, server: MockServer, context: Any) -> None:
+    def __init__(self, seed: int, folder: Path, server: MockServer, context: Any, program: bool) -> None:
         self._draw = draw = random.Random(seed)
         self._folder, self._server, self._context = folder, server, context
         server.gives = draw.choice([("top-k",), ("top-k",), ("echo", "top-k"), ()])
@@ -66,15 +80,12 @@ class Mix:
             f"{word} {n};,{label}" for n in range(30) for word, label in [("sun", "good"), ("rain", "bad")]
         )
         (folder / "notes.csv").write_text("\n".join(["text,label", *rows]))
+        (folder / "app.py").write_text(PROGRAM)
+        (folder / "rubric.txt").write_text("The reply is the row's label.")
+        task = ["app.py:task"] if program else ["notes.csv", "--instruction", INSTRUCTION]
+        methods = PROGRAM_METHODS if program else [x for x in METHODS if server.gives or x != "calibrate"]
         self._flags = [
-            *(
-                "optimize",
-                "notes.csv",
-                "--instruction",
-                INSTRUCTION,
-                "--method",
-                draw.choice([x for x in METHODS if server.gives or x != "calibrate"]),
-            ),
+            *("optimize", *task, "--method", draw.choice(methods)),
             *("--model", MODEL, "--base-url", server.url, "--concurrency", str(self.concurrency)),
             *("--input-price", str(INPUT_PRICE), "--output-price", str(OUTPUT_PRICE), "--max-wait", "1"),
             *("--budget", "70", "--score-size", "10", "--test-size", "20", "--max-helper-calls", "5"),
@@ -174,10 +185,10 @@ def _run(folder: Path, out: str, flags: list[str]) -> None:
     sys.exit(command([*flags, "--out", out]))
 
 
-def soak(seed: int, context: Any) -> Counter[str]:
+def soak(seed: int, context: Any, program: bool = False) -> Counter[str]:
     """Run one mix, in processes of this multiprocessing context. Return how often each thing happened."""
     with TemporaryDirectory() as folder, MockServer(replies) as server:
-        mix = Mix(seed, Path(folder), server, context)
+        mix = Mix(seed, Path(folder), server, context, program)
         try:
             mix.check()
         except AssertionError as broken:
@@ -191,12 +202,13 @@ def main() -> None:
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("--mixes", type=int, default=200)
     flags.add_argument("--first", type=int, default=0, help="the first mix's seed")
+    flags.add_argument("--program", action="store_true", help="search a program of two steps, with a judge")
     given, context = flags.parse_args(), multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(SLOW_IMPORTS)
     happened: Counter[str] = Counter()
     for seed in range(given.first, given.first + given.mixes):
         try:
-            happened += soak(seed, context)
+            happened += soak(seed, context, given.program)
         except AssertionError as broken:
             happened["broken"] += 1
             print(broken, flush=True)

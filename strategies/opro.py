@@ -51,7 +51,8 @@ class Opro(Proposing):
         best = sorted(scores, key=scores.__getitem__)[-self.shown_instructions :]
         return REQUEST.format(
             examples="\n\n".join(
-                f"Input: {excerpt(x.input)}\nRight output: {excerpt(x.label)}" for x in shown
+                f"Input: {excerpt(x.input)}" + f"\nRight output: {excerpt(x.label)}" * bool(x.label)
+                for x in shown
             ),
             history="\n\n".join(f"<INS>{text}</INS>\nScore: {scores[text]:.3g}" for text in best),
             keep=what_to_keep(start.instruction, start.locked),

@@ -7,11 +7,16 @@ from dataclasses import replace
 from optikit.core.budget import Budget
 from optikit.core.errors import Refused
 from optikit.core.evaluator import Helper
+from optikit.core.problem import Problem
 from optikit.core.run import Run
+from optikit.core.storage import Json
+from optikit.models.base import estimated_tokens
+from optikit.programs.problem import ProgramProblem
 from optikit.prompts.method import PromptMethod, require_queries
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.proposals import mended
+from optikit.tasks.task import Example
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +33,9 @@ class Proposing(PromptMethod):
     """The model that writes instructions: a name, a folder, openai:NAME or file.py:function. The default is
     the study's model if it is served or a function, and otherwise HuggingFaceTB/SmolLM2-360M-Instruct."""
 
-    def check(self, problem: PromptProblem, budget: Budget) -> None:
+    def check(self, problem: Problem, budget: Budget) -> None:
         require_queries(budget, 2 * len(problem.examples), "scoring the start and one candidate")
-        if not problem.start.instruction:
+        if isinstance(problem, PromptProblem) and not problem.start.instruction:
             raise Refused("mode=examples leaves no instruction to rewrite. Change mode.")
 
     def search(self, run: Run) -> None:
@@ -47,12 +52,24 @@ class Proposing(PromptMethod):
     def propose(self, run: Run, helper: Helper) -> None:
         """Propose and score until the budget or helper calls run out. The best-scoring prompt wins."""
 
-    def _helper(self, problem: PromptProblem) -> Helper:
+    def _helper(self, problem: PromptProblem | ProgramProblem) -> Helper:
         """Return the proposer. A reply may fill a quarter of the context, and twice the instruction."""
+        if isinstance(problem, ProgramProblem):
+            return program_proposer(problem, self.proposer)
         [own] = problem.count_tokens(problem.start)
         [rest] = problem.count_tokens(replace(problem.start, instruction=""))
         usual = min(max(problem.room // 4, own), USUAL_PROPOSAL_TOKENS)
         return problem.helpers.proposer(self.proposer, max(usual, 2 * (own - rest)))
+
+
+def program_proposer(problem: ProgramProblem, name: str | None) -> Helper:
+    longest = max(map(estimated_tokens, problem.start.texts.values()))
+    return problem.helpers.proposer(name, max(USUAL_PROPOSAL_TOKENS, 2 * longest))
+
+
+def feedback_on(output: Json) -> str:
+    """Return what a helper is told of how a program did on one row."""
+    return f"It scored {output['score']:.3g}. {excerpt(output['feedback'])}".strip()
 
 
 def rewritten(problem: PromptProblem, proposal: str) -> Prompt | None:
@@ -61,6 +78,14 @@ def rewritten(problem: PromptProblem, proposal: str) -> Prompt | None:
     instruction = mended(proposal, start.instruction, start.locked)
     prompt = replace(start, instruction=instruction) if instruction else None
     return prompt if prompt and problem.fits(prompt) else None
+
+
+def correction(example: Example, feedback: str, opening: str) -> str:
+    """Return what a helper is told of a wrong answer: any right one, and the metric's feedback."""
+    lines = [f"{opening} {excerpt(example.label)}"] * bool(example.label) + [excerpt(feedback)] * bool(
+        feedback
+    )
+    return "\n".join(lines) or "It scored low."
 
 
 def excerpt(text: str) -> str:

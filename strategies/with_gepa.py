@@ -13,28 +13,38 @@ from pydantic import PositiveInt
 from optikit.core.budget import Budget
 from optikit.core.errors import InputError
 from optikit.core.evaluator import Helper
+from optikit.core.problem import Problem
 from optikit.core.run import Run
+from optikit.models.json_replies import as_text
+from optikit.programs.problem import ProgramProblem, full_marks
 from optikit.prompts.problem import PromptProblem
-from optikit.prompts.proposals import what_to_keep
+from optikit.prompts.proposals import mended, what_to_keep
 from optikit.tasks.task import Example
 
-from .proposing import Proposing, excerpt, rewritten
+from .proposing import Proposing, correction, excerpt, feedback_on, rewritten
 
 log = logging.getLogger(__name__)
 
 COMPONENT = "instruction"
 
+Records = dict[str, list[dict[str, str]]]
+
 
 class Gepa(Proposing):
     """Has a helper model reflect on a few answers and rewrite the instruction, and keeps a Pareto front."""
 
-    needs = "a labelled task with an instruction, a model that proposes, and the package gepa"
+    needs = "a labelled task with an instruction or a program, a model that proposes, and the package gepa"
+    takes_programs = True
 
     shown_examples: PositiveInt = 3
     """The size of the minibatch that the helper reflects on. A proposal is scored on the other examples only
     if it improves on the minibatch."""
+    merge: bool = False
+    """Whether to also combine the prompts of two programs that have a common ancestor."""
 
-    def check(self, problem: PromptProblem, budget: Budget) -> None:
+    def check(self, problem: Problem, budget: Budget) -> None:
+        if isinstance(problem, ProgramProblem):
+            self.require_own_start(shows_examples=False)
         if find_spec("gepa") is None:
             raise InputError("The method gepa needs its library. Run: pip install 'gepa>=0.1.4,<0.2'")
         super().check(problem, budget)
@@ -42,25 +52,24 @@ class Gepa(Proposing):
     def propose(self, run: Run, helper: Helper) -> None:
         import gepa
 
-        problem: PromptProblem = run.problem
-        adapter: Any = _Adapter(run)
-        full_marks = [problem.metric.full_marks(example.label) for example in problem.examples]
-        keep = what_to_keep(problem.start.instruction, problem.start.locked)
+        adapter: Any = (_ProgramAdapter if isinstance(run.problem, ProgramProblem) else _PromptAdapter)(run)
 
         def reflect(prompt: Any) -> str:
+            original = adapter.start[adapter.reflecting_on]
             try:
-                return _fenced(run.ask(helper, prompt + keep), problem.start.instruction)
+                return _fenced(run.ask(helper, prompt + what_to_keep(original, adapter.locked)), original)
             except Exception as error:
                 raise _HelperFailed(error) from None
 
         try:
             gepa.optimize(
-                {COMPONENT: problem.start.instruction},
-                list(problem.examples),
+                adapter.start,
+                list(run.problem.examples),
                 adapter=adapter,
                 reflection_lm=reflect,
                 reflection_minibatch_size=self.shown_examples,
-                perfect_score=best if (best := max(full_marks)) > 0 else math.inf,
+                perfect_score=adapter.full_marks,
+                use_merge=self.merge,
                 # Its own budget is checked only after spending, and counts repeats that cost nothing here.
                 stop_callbacks=lambda gepa_state: False,
                 logger=SimpleNamespace(log=log.debug),
@@ -83,35 +92,78 @@ class _HelperFailed(BaseException):
     """Carries a helper's error past gepa, which would swallow an `Exception` and continue."""
 
 
-class _Adapter:
+class _PromptAdapter:
     propose_new_texts = None  # Without this line gepa silently proposes nothing.
 
     def __init__(self, run: Run) -> None:
-        self._run, self._problem = run, run.problem
+        problem: PromptProblem = run.problem
+        self._run, self._problem = run, problem
+        self.start, self.locked = {COMPONENT: problem.start.instruction}, problem.start.locked
+        self.reflecting_on = COMPONENT
+        best = max(problem.metric.full_marks(example.label) for example in problem.examples)
+        self.full_marks = best if best > 0 else math.inf
 
     def evaluate(self, batch: list[Example], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         from gepa import EvaluationBatch
 
-        prompt = rewritten(self._problem, candidate[COMPONENT])
+        problem, prompt = self._problem, rewritten(self._problem, candidate[COMPONENT])
         answers = [""] * len(batch)
         if prompt:
-            answers = self._problem.predict(prompt, self._run.evaluate([prompt], batch)[0])
-        problem, traces = self._problem, None
-        if capture_traces:
-            traces = list(zip(batch, answers, problem.are_right(batch, answers), strict=True))
-        return EvaluationBatch(answers, problem.example_scores(batch, answers), traces)
+            answers = problem.predict(prompt, self._run.evaluate([prompt], batch)[0])
+        scores = list(map(float, problem.example_scores(batch, answers)))
+        return EvaluationBatch(answers, scores, batch if capture_traces else None)
 
     def make_reflective_dataset(
-        self, candidate: dict[str, str], eval_batch: Any, components_to_update: Sequence[str]
-    ) -> dict[str, list[dict[str, str]]]:
+        self, candidate: dict[str, str], scored: Any, names: Sequence[str]
+    ) -> Records:
+        rows, answers = scored.trajectories, scored.outputs
+        judged = self._problem.are_right(rows, answers), self._problem.feedback(rows, answers)
         records = [
             {
                 "Inputs": excerpt(example.input),
                 "Generated Outputs": excerpt(answer),
                 "Feedback": "The response is right."
                 if is_right
-                else f"The right response is: {excerpt(example.label)}",
+                else correction(example, feedback, "The right response is:"),
             }
-            for example, answer, is_right in eval_batch.trajectories
+            for example, answer, is_right, feedback in zip(rows, answers, *judged, strict=True)
         ]
         return {COMPONENT: records}
+
+
+class _ProgramAdapter:
+    propose_new_texts = None
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._start = run, run.problem.start
+        [outputs] = run.evaluate([self._start])
+        used = {name for output in outputs for name in output["used"]}
+        self.start = {name: text for name, text in self._start.texts.items() if name in used or not used}
+        self.locked: tuple[str, ...] = ()
+        self.reflecting_on = next(iter(self.start))
+        self.full_marks = full_marks([output["score"] for output in outputs])
+
+    def evaluate(self, batch: list[Example], candidate: dict[str, str], capture_traces: bool = False) -> Any:
+        from gepa import EvaluationBatch
+
+        program = self._start
+        for name, text in candidate.items():
+            # A rewrite that loses a variable counts as none, and so cannot improve on its parent.
+            program = program.changed(
+                name, instruction=mended(text, self.start[name], ()) or self.start[name]
+            )
+        [outputs] = self._run.evaluate([program], batch)
+        return EvaluationBatch(outputs, [x["score"] for x in outputs], batch if capture_traces else None)
+
+    def make_reflective_dataset(
+        self, candidate: dict[str, str], scored: Any, names: Sequence[str]
+    ) -> Records:
+        [self.reflecting_on] = names
+        records = []
+        for example, output in zip(scored.trajectories, scored.outputs, strict=True):
+            # With a client of its own, a program shows only the row and its output.
+            whole = {"input": example.input, "reply": as_text(output.get("output", ""))}
+            call = next((x for x in reversed(output["calls"]) if x["prompt"] in names), whole)
+            shown = excerpt(call["input"]), excerpt(call["reply"]), feedback_on(output)
+            records.append(dict(zip(("Inputs", "Generated Outputs", "Feedback"), shown, strict=True)))
+        return {self.reflecting_on: records}

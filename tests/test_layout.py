@@ -11,11 +11,11 @@ import optikit
 
 ROOT = Path(__file__).parents[1]
 # Each folder may import only from those before it.
-LAYERS = ["core", "tasks", "models", "prompts", "results", "analysis", "study", "execution", "report", "api"]
-LAYERS += ["cli", "testing"]
+LAYERS = ["core", "tasks", "models", "prompts", "programs", "results", "analysis", "study", "execution"]
+LAYERS += ["report", "api", "cli", "testing"]
 MAY_IMPORT = {f"optikit/{folder}": LAYERS[:position] for position, folder in enumerate(LAYERS)}
 # Models know nothing of data, and a method sees no more than a plug-in would need.
-MAY_IMPORT |= {"optikit/models": ["core"], "strategies": LAYERS[:4], "baselines": LAYERS[:4]}
+MAY_IMPORT |= {"optikit/models": ["core"], "strategies": LAYERS[:5], "baselines": LAYERS[:5]}
 
 
 def imports_of(file):

@@ -21,7 +21,7 @@ from optikit.models.options import (
     ServerOptions,
     SystemOptions,
 )
-from optikit.prompts.options import AnswerOptions, MetricOptions
+from optikit.prompts.options import AnswerOptions, MetricOptions, MetricSource
 from optikit.study.options import CacheOptions, RunOptions, SeedsOptions, StudyOptions
 from optikit.tasks.options import DataOptions, FileOptions, SamplingOptions
 
@@ -42,8 +42,9 @@ class TaskArgument(Options):
     heading = "The task"
 
     task: Annotated[Any, Option("TASK", str, flag="task")] = Field(default=None, kw_only=False)
-    """A .csv, .tsv, .xlsx, .json, .jsonl or .parquet file, or a name such as task109. In Python it may also
-    be a `Task`, a list of records, a data frame or a dataset. The default is the bundled example."""
+    """A .csv, .tsv, .xlsx, .json, .jsonl or .parquet file, a name such as task109, or a program as
+    file.py:name. In Python it may also be a `Task`, a `ProgramTask`, a list of records, a data frame or a
+    dataset. The default is the bundled example."""
 
 
 class MethodArgument(Options):
@@ -96,8 +97,8 @@ class CompareArguments(SeedsOptions, RunArguments):
     heading = "The runs"
 
     tasks: Annotated[Any, Option("TASK", str, "tasks", repeats=True)] = Field(default=None, kw_only=False)
-    """Files, names such as task109, study files, or suites such as quick8. The other arguments override a
-    study file. The default is the bundled example."""
+    """Files, names such as task109, programs as file.py:name, study files, or suites such as quick8. The
+    other arguments override a study file. The default is the bundled example."""
     methods: Annotated[Methods, Option("SPEC", str, "--method", repeats=True)] = Field(
         default=None, kw_only=False
     )
@@ -127,6 +128,9 @@ class PredictArguments(AnswerOptions, CacheOptions, ModelOptions, FileOptions):
     """The folder that optimize saved in, or one run's folder. In Python it may also be a `Result`."""
     rows: Annotated[Any, Option("FILE", Path, "rows")] = Field(kw_only=False)
     """A file of new rows. In Python it may also be a list of texts or records, a data frame or a dataset."""
+    task: Annotated[Any, Option("FILE.py:NAME", str)] = None
+    """The program, if the result is of one. A stored result never runs code by itself. In Python it may be
+    the `ProgramTask`."""
     out: Annotated[SkipValidation[str | PathLike[str] | BinaryIO | None], Option("FILE", Path)] = None
     """A .csv, .tsv, .xlsx, .json, .jsonl or .parquet file to write the rows and their predictions to. By
     default the command prints them. In Python it may also be a binary stream."""
@@ -143,6 +147,8 @@ class PredictArguments(AnswerOptions, CacheOptions, ModelOptions, FileOptions):
 
 
 class LoadTaskArguments(DataOptions):
+    metric: SkipValidation[MetricSource | None] = None
+    """The metric that it will be scored by, if its right answers are objects or lists, or are absent."""
     source: Any = Field(default=None, kw_only=False)
     """A file, a name such as task109, a list of records, a data frame or a dataset. The default is the
     bundled example."""

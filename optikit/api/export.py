@@ -27,7 +27,7 @@ def export(result: ResultSource, format: Format = "text") -> str | list[dict[str
             in which the values of `var` are filled in.
 
     Returns:
-        The prompt in that format.
+        The prompt in that format. For a program it is a dictionary, with each prompt under its name.
 
     Example:
         print(optikit.export("runs/best"))
@@ -35,18 +35,22 @@ def export(result: ResultSource, format: Format = "text") -> str | list[dict[str
     run = load_result(result)
     if format not in get_args(Format):
         raise InputError(f"There is no export format {format!r}. {choices(format, get_args(Format))}")
-    if (prompt := run.prompt) is None:
+    if (prompt := run.prompt) is None and run.program is None:
         raise InputError("That run searched a function, and has no prompt. Give the folder of one on a task.")
     if lost := not_carried(run):
         log.warning("%s Use `optikit predict`.", lost)
     if copies := about_copies(run):
         log.warning("%s", copies)
-    if run.prompt != run.start and run.gain_established is False:
+    if not run.is_unchanged and run.gain_established is False:
         log.warning("This prompt's gain over its start is not established. The original may be as good.")
     if format == "text":
         if turns := only_in_messages(run):
             log.warning("%s", turns)
-        return run.prompt_text
+        return run.prompts or run.prompt_text
+    if prompt is None:
+        row = [{"role": "user", "content": "{input}"}]
+        chats = {x.name: x.messages(x.instruction, row) for x in run.program.prompts} if run.program else {}
+        return chats if format == "messages" else {name: _request(run, x) for name, x in chats.items()}
     if prompt.conversation:
         messages = prompt.messages(constants=format == "request")
     else:

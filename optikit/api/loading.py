@@ -6,6 +6,7 @@ from optikit.models.base import LanguageModel
 from optikit.models.custom import is_model_object
 from optikit.models.loading import open_model
 from optikit.models.options import ModelOptions
+from optikit.prompts.options import answer_form
 from optikit.tasks.load import read_task
 from optikit.tasks.task import Task
 
@@ -20,7 +21,7 @@ def load_task(arguments: LoadTaskArguments) -> Task:
     Example:
         task = optikit.load_task("tickets.csv", label_column="team", instruction="Name the team.")
     """
-    return read_task(arguments.source, arguments)
+    return read_task(arguments.source, arguments, answers=answer_form(arguments.metric))
 
 
 @takes(LoadModelArguments)

@@ -15,15 +15,18 @@ from optikit.core.budget import Budget
 from optikit.core.errors import InputError
 from optikit.core.options import declared, takes
 from optikit.core.storage import write_whole
-from optikit.execution.prediction import answer_inputs
+from optikit.execution.prediction import Limits, answer_inputs, run_program
 from optikit.models.base import Model
 from optikit.models.custom import is_model_object
 from optikit.models.options import OPENAI, ModelOptions
 from optikit.models.served.server import OPENAI_URL
+from optikit.programs.program import Program
+from optikit.programs.rows import Row, listed_rows, plain
+from optikit.programs.task import load_program
 from optikit.prompts.answers import predictions, refusal
 from optikit.prompts.outputs import FIRST_REPLY_TOKENS, is_built_in
 from optikit.prompts.prompt import Prompt
-from optikit.report.prediction_files import Columns, as_csv, as_json, with_predictions, writer_for
+from optikit.report.prediction_files import Columns, as_columns, as_csv, as_json, with_predictions, writer_for
 from optikit.results.loading import load_result
 from optikit.results.refusals import about_refusals
 from optikit.results.result import Result
@@ -31,18 +34,18 @@ from optikit.study.settings import Settings, require_prices
 from optikit.tasks.columns import InputFormat
 from optikit.tasks.options import FileOptions
 from optikit.tasks.readers import Layout, Table, read_table
-from optikit.tasks.readers.table import INPUT_NAMES, plain_name
 from optikit.tasks.task import Example, composed
 
 log = logging.getLogger(__name__)
 
 
 @takes(PredictArguments)
-def predict(arguments: PredictArguments) -> list[str | None]:
-    """Answer new rows with a stored result's prompt, on the model that it was made with.
+def predict(arguments: PredictArguments) -> list[Any]:
+    """Answer new rows with a stored result's prompt or program, on the model that it was made with.
 
     Returns:
         A label or a reply for each row. It is `None` for a row with no input, or whose reply names no label.
+        For a program it is each row's output in JSON's types, or `None` if the row raised.
 
     Example:
         print(optikit.predict("runs/best", ["My parcel is a week late."]))
@@ -50,6 +53,13 @@ def predict(arguments: PredictArguments) -> list[str | None]:
     """
     result = load_result(arguments.result)
     save = _saver(arguments)  # If the file cannot be written, that shows before any row is paid for.
+    if result.program:
+        rows, outputs = _program_outputs(result, result.program, arguments)
+        if save:
+            save(with_predictions(as_columns(rows), outputs, {}))
+        return outputs
+    if arguments.task is not None:
+        raise InputError("That run is not of a program. Drop --task.")
     table, words = _predicted_words(result, arguments)
     stored = result.reading["stored_labels"]
     if save:
@@ -74,6 +84,47 @@ def _saver(arguments: PredictArguments) -> Callable[[Columns], object] | None:
     return lambda columns: write_whole(file, encode(columns))
 
 
+def _program_outputs(
+    result: Result, program: Program, arguments: PredictArguments
+) -> tuple[list[Any], list[Any]]:
+    """Return the rows, and the program's output for each."""
+    if (task := load_program(arguments.task)) is None:
+        raise InputError(
+            "That run is of a program, whose code is not stored. Name it with --task file.py:name."
+        )
+    if task.prompts.keys() != program.texts.keys():
+        raise InputError(
+            f"That run has the prompts {', '.join(program.texts)}, and {task.name} has others. "
+            "Name the program that the run was made with."
+        )
+    if odd := sorted(arguments.given().keys() & {"answer", "system", "input_column"}):
+        raise InputError(f"A program reads its own rows and replies. Drop --{odd[0].replace('_', '-')}.")
+    given = arguments.given(ModelOptions)
+    settings = Settings(
+        cache=arguments.cache, **(_model_options(result, given) if "llm" in task.takes else given)
+    )
+    rows = list(map(Row.of, listed_rows(arguments.rows, arguments.only(FileOptions))))
+    distinct = list(dict.fromkeys(rows))
+    found = run_program(
+        task, program, settings, [Example(row, "") for row in distinct], _limits(settings, arguments)
+    )
+    by_row = dict(zip(distinct, found, strict=True))
+    if failed := [(n, by_row[row]["error"]) for n, row in enumerate(rows, 1) if "error" in by_row[row]]:
+        log.warning(
+            "Rows on which the program raised: %d. The first is row %d, with %s", len(failed), *failed[0]
+        )
+    if cut := sum("cut" in by_row[row] for row in rows):
+        log.warning("Rows on which a reply was cut short: %d. See --reply-tokens.", cut)
+    return [plain(row.value) for row in rows], [by_row[row].get("output") for row in rows]
+
+
+def _limits(settings: Settings, arguments: PredictArguments) -> Limits:
+    if arguments.max_money is not None:
+        require_prices(settings.language_model)
+    budget = Budget(money=arguments.max_money, total_tokens=arguments.max_total_tokens)
+    return Limits(budget, arguments.fresh, arguments.progress)
+
+
 def _predicted_words(result: Result, arguments: PredictArguments) -> tuple[Table, list[Any]]:
     if (prompt := result.prompt) is None or result.start is None:
         raise InputError("That run searched a function, and has no prompt. Give the folder of one on a task.")
@@ -93,17 +144,15 @@ def _predicted_words(result: Result, arguments: PredictArguments) -> tuple[Table
     settings = Settings(
         cache=arguments.cache, answer=answer, **_model_options(result, arguments.given(ModelOptions))
     )
-    named, max_money = list(arguments.input_column), arguments.max_money
+    named = list(arguments.input_column)
     layout = {"header": result.reading["header"], **arguments.given(FileOptions)}
     table = read_table(arguments.rows, Layout(**layout, wanted=tuple(named or result.reading["columns"])))
-    texts = list(map(composed, _input_format(result, table, named).texts(table)))
+    texts = list(map(composed, InputFormat.for_new_rows(result.reading, table, named).texts(table)))
     examples = [Example(text, "") for text in dict.fromkeys(texts) if text]
-    if max_money is not None:
-        require_prices(settings.language_model)
+    limits = _limits(settings, arguments)
     if prompt.readout:
         _require_the_same_model(result, settings.language_model)
-    budget = Budget(money=max_money, total_tokens=arguments.max_total_tokens)
-    outputs = answer_inputs(result, settings, examples, budget, arguments.fresh, arguments.progress)
+    outputs = answer_inputs(result, settings, examples, limits)
     assert result.start is not None
     said = predictions(prompt, outputs, result.start.labels)
     words = {row.input: word for row, word in zip(examples, said, strict=True)}
@@ -158,25 +207,3 @@ def _on_this_machine(address: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
-
-
-def _input_format(result: Result, table: Table, named: list[str]) -> InputFormat:
-    columns, between = tuple(result.reading["columns"]), result.reading["between"]
-    if not any(table.columns.values()):
-        raise InputError(f"{table.name} has no rows. Check it, and whether it needs --no-header.")
-    if named and len(named) != len(columns):
-        raise InputError(
-            f"The prompt takes {len(columns)} input column(s): {', '.join(columns)}. Name as many."
-        )
-    if not named and len(columns) == 1 and plain_name(columns[0]) not in map(plain_name, table.columns):
-        usual = [name for name in table.columns if plain_name(name) in INPUT_NAMES]
-        # A lone column under any other name may be a file without a header, whose first row would be lost.
-        named = list(table.columns) if len(table.columns) == 1 and not table.named_by_first_row else usual
-        if len(named) != 1:
-            listed = ", ".join(name[:40] for name in table.columns)
-            raise InputError(
-                f"{table.name} has no column {columns[0]!r}. "
-                f"Pass --no-header, or --input-column with one of: {listed}."
-            )
-    variables = tuple(result.reading.get("variables", ()))
-    return InputFormat(columns, between and tuple(between), tuple(named), variables)

@@ -9,6 +9,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from optikit.core.run import Progress
+from optikit.programs.program import Program
 from optikit.prompts.prompt import Prompt
 from optikit.report.single import describe_step, show_candidate
 from optikit.report.text import console, duration, plain
@@ -29,14 +30,15 @@ class LiveLine(logging.Handler):
         previous, best = self._running.get(title), progress.incumbent
         self._latest, self._running[title] = (title, progress), progress
         # A function's run can improve hundreds of times in a second.
-        shows = isinstance(best.candidate, Prompt) and progress.score is not None
+        shows = isinstance(best.candidate, Prompt | Program) and progress.score is not None
         improved = shows and (previous is None or previous.incumbent != best)
         # Runs on several workers take turns.
         if previous is None or (improved and title != self._heading):
             self._heading = title
             self.console.print(plain(title, "bold"), soft_wrap=True)
         if improved:
-            line = f"  {progress.spent.queries:>6,} queries  score {progress.score:.1f}"
+            places = 3 if 0 < abs(progress.score or 0) < 1 else 1
+            line = f"  {progress.spent.queries:>6,} queries  score {progress.score:.{places}f}"
             self.console.print(plain("  ".join([line, *map(describe_step, best.steps[-1:])])), soft_wrap=True)
         if progress.ended:
             del self._running[title]

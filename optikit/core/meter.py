@@ -34,12 +34,19 @@ class Bill(NamedTuple):
     def __sub__(self, other: "Bill") -> "Bill":
         return Bill._make(map(operator.sub, self, other))
 
+    def times(self, factor: float) -> "Bill":
+        return Bill(
+            factor * self.money, round(factor * self.tokens_read), round(factor * self.tokens_written)
+        )
+
     @property
     def tokens(self) -> int:
         return self.tokens_read + self.tokens_written
 
 
 NOTHING = Bill()
+# The test's price is only an estimate, so this many times as much is set aside.
+TEST_MARGIN = 1.5
 
 
 class Meter:
@@ -92,6 +99,9 @@ class Meter:
     def searched(self) -> Bill:
         """What the search has cost, with its helpers."""
         return self.spent["search"] + self.spent["helper"]
+
+    def set_aside(self, test: Bill) -> None:
+        self.reserve = test.times(TEST_MARGIN)
 
     def pay(self, bill: Bill, purpose: Purpose | None = None) -> None:
         """Record what has been spent already, whatever the caps."""

@@ -24,18 +24,22 @@ def entry_points(group: str) -> metadata.EntryPoints:
 
 def load_function(name: str) -> Callable[..., Any]:
     """Import the function that `file.py:function` names."""
+    if not callable(function := load_object(name)):
+        raise InputError(f"{name} is no function. Name one that the file defines.")
+    return function
+
+
+def load_object(name: str) -> Any:
     file, _, attribute = name.rpartition(":")
     if not Path(file).is_file():
         raise InputError(f"There is no file {file}. Check its path.")
     try:
-        function = getattr(module := import_file(Path(file).resolve()), attribute)
+        found = getattr(module := import_file(Path(file).resolve()), attribute)
     except (Exception, SystemExit) as error:
         raise InputError(f"{name} does not load ({type(error).__name__}: {error}). Mend it.") from error
-    if not callable(function):
-        raise InputError(f"{name} is no function. Name one that the file defines.")
     with suppress(AttributeError):  # It travels with the function to a worker, as a global would not.
-        setattr(function, FILE_HASH, getattr(module, FILE_HASH))
-    return function
+        setattr(found, FILE_HASH, getattr(module, FILE_HASH))
+    return found
 
 
 def importable(module: str) -> bool:

@@ -1,7 +1,7 @@
 """Files of JSON lines that only grow, so that a killed process loses at most the line it was writing."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,11 +40,6 @@ class SavedAnswers:
     def save(self, answers: dict[str, Json]) -> None:
         append_records(self._path, *({"key": key, "answer": answer} for key, answer in answers.items()))
         self.known.update(answers)
-
-    def fetch(self, key: str, compute: Callable[[], Json]) -> Json:
-        if key not in self.known:
-            self.save({key: compute()})
-        return self.known[key]
 
     def missing(self, keys: Sequence[str]) -> list[int]:
         return [position for position, key in enumerate(keys) if key not in self.known]

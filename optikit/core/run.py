@@ -21,8 +21,6 @@ from optikit.core.space import Space
 from optikit.core.storage import Json, digest
 from optikit.core.weights import Weights, WeightStore
 
-MAX_FREE_IN_A_ROW = 1000
-
 
 @dataclass(frozen=True)
 class Incumbent:
@@ -80,6 +78,8 @@ class Run:
             while True:
                 run.score(run.space.sample(run.rng))
     """
+
+    _max_free_in_a_row = 1000
 
     def __init__(
         self,
@@ -325,8 +325,8 @@ class Run:
             self._end(
                 Stop(StopReason.EXHAUSTED, f"All {self.evaluations.complete:,} points have been scored.")
             )
-        if self._free_in_a_row >= MAX_FREE_IN_A_ROW:
-            self._end(Stop(StopReason.EXHAUSTED, f"{MAX_FREE_IN_A_ROW:,} requests in a row were repeats."))
+        if self._free_in_a_row >= self._max_free_in_a_row:
+            self._end(Stop(StopReason.EXHAUSTED, f"{self._free_in_a_row:,} requests in a row were repeats."))
 
     def _end(self, stop: Stop) -> NoReturn:
         self._stop = stop

@@ -36,6 +36,7 @@ _COLLECTIONS = (dict, list, tuple, set, frozenset, deque)
 # Where decorators and the like keep the function that they wrap.
 _WRAPPED = ("__wrapped__", "__func__", "fget", "func", "pyfunc", "registry", "template")
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}", re.IGNORECASE)
+_MODULE = re.compile(r"\b[\w<>]++\.(?=[A-Za-z_<])")
 
 
 def file_hash(source: bytes) -> str:
@@ -121,6 +122,9 @@ def _describe(value: Any, own: bool) -> str:
         return (
             fingerprint(value).hash if len(value) > MAX_ITEMS else f"{type(value).__name__} of {len(value)}"
         )
+    if own and isinstance(value, type) and hasattr(value, "model_fields"):  # Its docstring may be a prompt.
+        fields = _MODULE.sub("", repr(value.model_fields))  # A file's module has a new name after any edit.
+        return digest(value.__name__, value.__doc__, _ADDRESS.sub("", fields))
     if isinstance(value, FunctionType | type | ModuleType | MethodType | functools.partial):
         return getattr(value, "__name__", "")
     if own or isinstance(value, SimpleNamespace | argparse.Namespace):
@@ -133,7 +137,7 @@ def _compiled(code: CodeType, docstring: str | None = None) -> Json:
     constants = [
         _compiled(x) if isinstance(x, CodeType) else fingerprint(x).hash
         for x in code.co_consts
-        if x is not docstring
+        if x is None or x is not docstring
     ]
     return [code.co_code.hex(), code.co_names, code.co_varnames[: code.co_argcount], constants]
 

@@ -24,9 +24,6 @@ from optikit.study.cell import Cell
 
 log = logging.getLogger(__name__)
 
-# The test's price is only an estimate, so this many times as much is set aside.
-TEST_MARGIN = 1.5
-
 Finished = Generator[tuple["Job", Result], None, None]
 """What an executor returns: each job with its result, as it ends."""
 
@@ -121,7 +118,7 @@ class Job:
         task, problem = cell.task, cell.problem
         evaluator = task.evaluator(weights, problem)
         outcome = run_method(
-            cell.row.method,
+            cell.method,
             problem,
             evaluator,
             self._set_test_aside(meter),
@@ -173,9 +170,9 @@ class Job:
         cell, caps = self.cell, self.cell.task.settings.caps
         if caps.money is None and caps.total_tokens is None:
             return caps
-        _, typical = cell.row.method.estimate(cell.problem, caps)
-        test = cell.task.test_bill(cell.problem, typical)
-        meter.reserve = reserve = Bill(TEST_MARGIN * test.money, round(TEST_MARGIN * test.tokens))
+        _, typical = cell.method.estimate(cell.problem, caps)
+        meter.set_aside(cell.task.test_bill(cell.problem, typical))
+        reserve = meter.reserve
         for cap, needed, words, flag in (
             (caps.money, reserve.money, f"{reserve.money:.3g} in money", "--max-money"),
             (caps.total_tokens, reserve.tokens, f"{reserve.tokens:,} tokens", "--max-total-tokens"),

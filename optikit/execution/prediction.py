@@ -1,10 +1,13 @@
-"""Answers many new inputs with a stored prompt, and keeps what it has if it is cut short."""
+"""Answers many new inputs with a stored prompt or program, and keeps what it has if it is cut short."""
 
 import json
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from optikit.core.budget import Budget, Stop
 from optikit.core.cache import cache_home
@@ -17,6 +20,9 @@ from optikit.core.storage import Json, digest, write_whole
 from optikit.core.weights import WeightStore
 from optikit.execution.versions import tracking
 from optikit.models.function import FunctionModel
+from optikit.programs.evaluator import ProgramEvaluator
+from optikit.programs.program import Program
+from optikit.programs.task import ProgramTask
 from optikit.prompts.answers import refusal
 from optikit.prompts.evaluator import PromptEvaluator, fetch_outputs, require_few_refusals
 from optikit.prompts.outputs import ReplyRules
@@ -36,19 +42,26 @@ INPUTS = "inputs.jsonl"
 MAX_REFUSED_SHARE = 0.5
 
 
-@stopping_on_sigterm()
-def answer_inputs(
-    result: Result,
-    settings: Settings,
-    examples: list[Example],
-    budget: Budget,
-    fresh: bool,
-    progress: Callable[[int, int], None] | None,
-) -> list[Json]:
-    """Return the outputs of a result's prompt.
+@dataclass
+class Limits:
+    """How one call of `predict` is to go."""
 
-    Until all are in, the answers and the bill wait in the cache's folder, even if the cache is off.
-    """
+    budget: Budget
+    fresh: bool
+    progress: Callable[[int, int], None] | None
+    done: int = 0
+
+    def parts(self, examples: list[Example]) -> Iterator[list[Example]]:
+        """Yield the examples a part at a time, and report the progress after each."""
+        for start in range(0, len(examples), PART):
+            yield examples[start : start + PART]
+            self.done = min(start + PART, len(examples))
+            if self.progress:
+                self.progress(self.done, len(examples))
+
+
+def answer_inputs(result: Result, settings: Settings, examples: list[Example], limits: Limits) -> list[Json]:
+    """Return the outputs of a result's prompt."""
     prompt, model = result.prompt, settings.language_model
     assert prompt is not None
     # Runs of 0.1.0 do not say, and measured whole replies.
@@ -59,64 +72,89 @@ def answer_inputs(
     )
     evaluator = PromptEvaluator(model, WeightStore(Path(result.folder or "") / WEIGHTS), rules=rules)
     work = digest(_model_name(settings), evaluator.candidate_key(prompt))
-    folder = _folder_for(examples, cache_home() / "unfinished" / work, fresh)
     # A local model's answers outlive the call, so that a file with one more row costs one more row.
-    keeps = settings.cache and model.checkpoint and folder
-    replies_file = cache_home() / "predictions" / f"{work}.jsonl" if keeps else folder and folder / REPLIES
-    if fresh and replies_file:
-        replies_file.unlink(missing_ok=True)
-    replies, cache = SavedAnswers(replies_file), settings.shared_cache
-    if replies.known and not keeps:
-        log.warning("Going on from the answers that an unfinished call saved. To ask again, use --fresh.")
-    functions = {"the model": model.source} if isinstance(model, FunctionModel) else {}
-    before = {what: snapshot(function) for what, function in functions.items()}
+    keeps = bool(settings.cache and model.checkpoint)
     reasons: list[str] = []
     outputs: list[Json] = []
-    truncated, cut, scope = 0, 0, [evaluator.identity, rules.whole, rules.code]
-    meter = Meter(budget, folder and folder / BILL, replies, cache.refreshing() if fresh else cache)
-    with meter, tracking(folder and folder / SOURCES, functions, before):
-        try:
-            for start in range(0, len(examples), PART):
-                part = examples[start : start + PART]
-                found = fetch_outputs(evaluator, prompt, part, scope)
-                outputs += [output for output, _ in found]
-                truncated += count_of("cut", [note for _, note in found])
-                reasons += filter(None, map(refusal, outputs[start:]))
-                if len(outputs) >= min(2 * PART, len(examples)):
-                    require_few_refusals(reasons, len(outputs), MAX_REFUSED_SHARE)
-                cut += evaluator.count_cut(prompt, part)
-                if progress:
-                    progress(len(outputs), len(examples))
-        except Stop as stop:
-            raise Outage(f"{stop.message} Raise that cap.") from None
-        except KeyboardInterrupt as interruption:
-            interruption.add_note("The answers so far are saved, and the same command goes on from there.")
-            raise
-        except Exception as error:
-            if not isinstance(model, FunctionModel):
-                raise
-            raise InputError(
-                f"{model.name} raised {error!r} after {len(outputs):,} of {len(examples):,} inputs. "
-                "Mend that function, and the same command goes on from there."
-            ) from error
-        finally:
-            if model.served and (total := meter.total).tokens:
-                cost = f", which cost {total.money:.4g}" * model.priced
-                log.info(
-                    "The server read %s tokens and wrote %s%s.",
-                    f"{total.tokens_read:,}",
-                    f"{total.tokens_written:,}",
-                    cost,
-                )
+    truncated, cut = 0, 0
+    with _saving(work, settings, examples, limits, {}, keeps):
+        scope = [evaluator.identity, rules.whole, rules.code]
+        for part in limits.parts(examples):
+            found = fetch_outputs(evaluator, prompt, part, scope)
+            outputs += [output for output, _ in found]
+            truncated += count_of("cut", [note for _, note in found])
+            reasons += filter(None, map(refusal, outputs[-len(part) :]))
+            if len(outputs) >= min(2 * PART, len(examples)):
+                require_few_refusals(reasons, len(outputs), MAX_REFUSED_SHARE)
+            cut += evaluator.count_cut(prompt, part)
     if truncated:
         log.warning(
             "Replies that were cut short, and so give no prediction: %d. See --reply-tokens.", truncated
         )
     if cut:
         log.warning("Inputs that lost their end to fit the model's context: %d.", cut)
+    return outputs
+
+
+def run_program(
+    task: ProgramTask, program: Program, settings: Settings, examples: list[Example], limits: Limits
+) -> list[Json]:
+    """Return the outputs of a task's function under a result's prompts."""
+    model = settings.language_model if "llm" in task.takes else None
+    work, outputs = digest(_model_name(settings), task.name, program.to_json()), list[Json]()
+    with _saving(work, settings, examples, limits, task.sources):
+        evaluator = ProgramEvaluator(task, model, settings.rows_at_once(model), settings.reply_tokens)
+        if model:
+            model.prepare()
+        for part in limits.parts(examples):
+            outputs += evaluator.outputs(program, part)
+    return outputs
+
+
+@contextmanager
+def _saving(
+    work: str,
+    settings: Settings,
+    examples: list[Example],
+    limits: Limits,
+    functions: dict[str, Any],
+    keeps: bool = False,
+) -> Iterator[None]:
+    """Meter the work. Until it is done its answers and bill wait in the cache's folder, on or off."""
+    model, fresh = settings.language_model, limits.fresh
+    folder = _folder_for(examples, cache_home() / "unfinished" / work, fresh)
+    kept = cache_home() / "predictions" / f"{work}.jsonl" if keeps and folder else None
+    replies_file = kept or (folder and folder / REPLIES)
+    if fresh and replies_file:
+        replies_file.unlink(missing_ok=True)
+    replies, cache = SavedAnswers(replies_file), settings.shared_cache
+    if replies.known and not kept:
+        log.warning("Going on from the answers that an unfinished call saved. To ask again, use --fresh.")
+    functions = functions | ({"the model": model.source} if isinstance(model, FunctionModel) else {})
+    before = {what: snapshot(function) for what, function in functions.items()}
+    meter = Meter(limits.budget, folder and folder / BILL, replies, cache.refreshing() if fresh else cache)
+    with stopping_on_sigterm(), meter, tracking(folder and folder / SOURCES, functions, before):
+        try:
+            yield
+        except Stop as stop:
+            raise Outage(f"{stop.message} Raise that cap.") from None
+        except KeyboardInterrupt as interruption:
+            interruption.add_note("The answers so far are saved, and the same command goes on from there.")
+            raise
+        except Exception as error:
+            if not isinstance(model, FunctionModel) or isinstance(error, Outage):
+                raise
+            raise InputError(
+                f"{model.name} raised {error!r} after {limits.done:,} of {len(examples):,} inputs. "
+                "Mend that function, and the same command goes on from there."
+            ) from error
+        finally:
+            if model.served and (total := meter.total).tokens:
+                cost = f", which cost {total.money:.4g}" * model.priced
+                counts = f"{total.tokens_read:,}", f"{total.tokens_written:,}"
+                log.info("The server read %s tokens and wrote %s%s.", *counts, cost)
     if folder:
         shutil.rmtree(folder, ignore_errors=True)
-    return outputs
 
 
 def _model_name(settings: Settings) -> Json:

@@ -89,8 +89,7 @@ def _prepare(job: Job, folder: StudyFolder | None, execute: Executor) -> Bill | 
 
     Return the cost of the trial requests, unless it is in the job's bill on disk already.
     """
-    served = job.cell.task.settings.language_model.served
-    if not served:
+    if not any(model.served for model in job.cell.task.models):
         if execute is serial:  # Otherwise the weights are left for the workers to load.
             job.cell.task.prepare()
         return None

@@ -5,6 +5,9 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import nullcontext
+from contextvars import copy_context
 from functools import cache
 from typing import Any
 
@@ -29,6 +32,37 @@ def awaited(awaitable: Awaitable[Any]) -> Any:
         return future.result()
     finally:
         future.cancel()  # After Ctrl-C.
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    layers = function, inspect.unwrap(function), type(function).__call__
+    return any(map(inspect.iscoroutinefunction, layers))
+
+
+def called(function: Callable[..., Any], *values: Any, **keywords: Any) -> Any:
+    value = function(*values, **keywords)
+    return awaited(value) if inspect.isawaitable(value) else value
+
+
+class Threads:
+    """Lets an `async` function await calls that block. Each gets a thread, since a pool could run dry."""
+
+    def __init__(self, in_order: bool) -> None:
+        self._turn = asyncio.Lock() if in_order else nullcontext()
+
+    async def run(self, call: Callable[[], Any]) -> Any:
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+
+        def settle() -> None:
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
+
+        async with self._turn:
+            threading.Thread(target=copy_context().run, args=(settle,), daemon=True).start()
+            return await asyncio.wrap_future(future)
 
 
 def call_each(call: Callable[[int], Any], items: Sequence[int], take: Callable[[int, Any], None]) -> None:

@@ -116,6 +116,16 @@ class Model(ABC):
         return "exact"
 
     @property
+    def batches(self) -> bool:
+        """Whether it does best with many prompts in one call. Otherwise each may come from its own thread."""
+        return not self.served
+
+    @property
+    def scope(self) -> Any:
+        """Names the model in the keys of the replies that a run saves."""
+        return self.identity or self.name
+
+    @property
     def source(self) -> Any:
         """The user's function, object or hash of files, if a change in it makes stored runs out of date."""
         return None

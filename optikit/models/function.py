@@ -13,7 +13,7 @@ from optikit.core.sources import snapshot
 from optikit.core.storage import digest
 from optikit.models.awaiting import awaited, call_each
 from optikit.models.base import UNKNOWN_CONTEXT, Model, estimated_tokens
-from optikit.models.messages import Request, Response, messages_of, text_of
+from optikit.models.messages import Chat, Request, Response, messages_of, prompt_key, text_of
 from optikit.models.options import ReplyOptions
 from optikit.models.replies import certain, parse_label
 
@@ -32,6 +32,15 @@ class FunctionModel(Model):
     @property
     def source(self) -> Callable[..., Any]:
         return self._function
+
+    @property
+    def batches(self) -> bool:
+        return not self._takes_messages
+
+    @property
+    def scope(self) -> Any:
+        """After the function is edited, a test must not set its new replies against its old ones."""
+        return self.name, Meter.current().purpose == "test" and self._version
 
     def as_helper(self, name: str | None = None, **prices: float | None) -> "FunctionModel":
         return FunctionModel(self._function, self.name, ReplyOptions())
@@ -73,10 +82,11 @@ class FunctionModel(Model):
     def _one_by_one(self, prompts: Sequence[str]) -> list[str]:
         """Each reply is saved as it arrives, since the function may pay for it."""
         meter = Meter.current()
-        # After the function is edited, a test must not set its new replies against its old ones.
-        scope = self.name, meter.purpose == "test" and self._version
         chats = [messages_of(prompt, self._system) for prompt in prompts]
-        keys = [digest(scope, chat) for chat in chats]
+        keys = [
+            digest(self.scope, prompt_key(prompt) if isinstance(prompt, Chat) else chat)
+            for prompt, chat in zip(prompts, chats, strict=True)
+        ]
 
         def save(position: int, reply: object) -> None:
             if not isinstance(reply, str):

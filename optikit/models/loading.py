@@ -16,8 +16,10 @@ from optikit.models.served import ServedModel
 def open_model(options: ModelOptions) -> Model:
     """Return the model that the options describe. Nothing is loaded yet, and no request is made."""
     source, replies = options.model, options.only(ReplyOptions)
+    # A program's rows run concurrently on any model.
+    of_a_server = [name for name in options.changed(ServerOptions) if name != "concurrency"]
     if is_model_object(source):
-        if given := [*options.changed(ServerOptions), *replies.model_settings()]:
+        if given := [*of_a_server, *replies.model_settings()]:
             raise InputError(
                 f"{given[0]} is an option of a model that is given by name. Pass it to load_model."
             )
@@ -28,7 +30,7 @@ def open_model(options: ModelOptions) -> Model:
         if (options.input_price is None) != (options.output_price is None):
             raise InputError("Give both --input-price and --output-price, for a million tokens.")
         return ServedModel(options.only(ModelOptions))
-    if given := list(options.changed(ServerOptions)):
+    if given := of_a_server:
         raise InputError(
             f"{given[0]} is an option of a served model. Add --base-url, or write --model {OPENAI}NAME."
         )

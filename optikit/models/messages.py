@@ -12,15 +12,17 @@ class Chat(str):
     """A prompt that is a list of messages. As a string it is their texts, for a model that takes no turns."""
 
     messages: tuple[Message, ...]
+    draw: Json
+    """Tells apart requests for the same messages, where each needs a reply of its own. No model sees it."""
 
-    def __new__(cls, messages: Iterable[Mapping[str, str]]) -> Self:
+    def __new__(cls, messages: Iterable[Mapping[str, str]], draw: Json = None) -> Self:
         turns = tuple(map(dict, messages))
         made = super().__new__(cls, "\n\n".join(turn["content"] for turn in turns))
-        made.messages = turns
+        made.messages, made.draw = turns, draw
         return made
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Chat, (self.messages,)
+        return Chat, (self.messages, self.draw)
 
 
 class Reply(str):
@@ -63,7 +65,7 @@ def transcript(prompt: str) -> str:
 
 def prompt_key(prompt: str) -> Json:
     """Return JSON that tells prompts apart, also where they differ only in who says what."""
-    return list(prompt.messages) if isinstance(prompt, Chat) else prompt
+    return [*prompt.messages, *filter(None, [prompt.draw])] if isinstance(prompt, Chat) else prompt
 
 
 class Request(NamedTuple):

@@ -81,12 +81,13 @@ class HelperOptions(Options):
 
     def helper_prices(self) -> dict[str, float | None]:
         """Return the `ServerOptions` in which a helper differs from the task's model."""
-        prices = {"input_price": self.helper_input_price, "output_price": self.helper_output_price}
-        if list(prices.values()).count(None) == 1:
-            raise InputError(
-                "Give both --helper-input-price and --helper-output-price, for a million tokens."
-            )
-        return {} if self.helper_input_price is None else prices | {"cached_input_price": None}
+        return prices_of("helper", self.helper_input_price, self.helper_output_price)
+
+
+def prices_of(whom: str, read: float | None, written: float | None) -> dict[str, float | None]:
+    if (read is None) != (written is None):
+        raise InputError(f"Give both --{whom}-input-price and --{whom}-output-price, for a million tokens.")
+    return {} if read is None else {"input_price": read, "output_price": written, "cached_input_price": None}
 
 
 class SystemOptions(Options):

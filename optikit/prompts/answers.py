@@ -12,6 +12,12 @@ class NoAnswer(str):
     """The empty answer to a row that the server refused. It counts as wrong under any metric."""
 
 
+class Said(str):
+    """An answer with the `reply` that it was read from, for a metric that takes `raw_reply`."""
+
+    reply: str
+
+
 def refusal(output: Json) -> str | None:
     """Return the server's reason, if it refused the row."""
     return output.get("refused") if isinstance(output, dict) else None
@@ -20,12 +26,23 @@ def refusal(output: Json) -> str | None:
 def predictions(prompt: Prompt, outputs: Sequence[Json], labels: Sequence[str]) -> list[str]:
     """Return the answer for each output, spelled as in the task's `labels`, or "" if it named none."""
     if not prompt.labels:
-        return [NoAnswer() if refusal(output) else output for output in outputs]
+        return [
+            _answer(output.get("text", "") if isinstance(output, dict) else output, output)
+            for output in outputs
+        ]
     scores = label_logprobs(outputs, len(prompt.labels)) + np.asarray(prompt.offsets or 0.0)
     if readout := prompt.readout:
         scores += np.nan_to_num(token_logprobs(outputs, readout.tokens) - readout.means) @ readout.weights
     said = ("" if np.isnan(row[0]) else labels[row.argmax()] for row in scores)
-    return [NoAnswer() if refusal(output) else answer for output, answer in zip(outputs, said, strict=True)]
+    return list(map(_answer, said, outputs))
+
+
+def _answer(text: str, output: Json) -> str:
+    if not (isinstance(output, dict) and "reply" in output):
+        return NoAnswer() if refusal(output) else text
+    said = Said(text)
+    said.reply = output["reply"]
+    return said
 
 
 def label_logprobs(outputs: Sequence[Json], labels: int) -> np.ndarray:

@@ -10,8 +10,11 @@ from optikit.core.run import request_key
 from optikit.core.storage import Json, digest
 from optikit.core.weights import WeightStore
 from optikit.models.base import Model
-from optikit.models.messages import Reply, Request, Response, is_cut, prompt_key
+from optikit.models.calls import cached_responses
+from optikit.models.messages import Request
 from optikit.models.trained import load_trained
+from optikit.prompts.answers import predictions
+from optikit.prompts.metrics import Metric
 from optikit.prompts.outputs import ReplyRules
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
@@ -33,6 +36,7 @@ class PromptEvaluator:
     Args:
         start: The prompt under which many refused rows raise `Outage`.
         rules: How replies are asked for and read.
+        judged: A metric that asks a judge. It is run on each new output, so that a request pays for it.
     """
 
     def __init__(
@@ -41,8 +45,9 @@ class PromptEvaluator:
         weights: WeightStore | None = None,
         start: Prompt | None = None,
         rules: ReplyRules | None = None,
+        judged: Metric | None = None,
     ) -> None:
-        self._model, self._weights, self._start = model, weights, start
+        self._model, self._weights, self._start, self._judged = model, weights, start, judged
         self._rules = rules or ReplyRules()
         # Replies are cached as they were written, and not as they were read.
         self.cached_by_row = model.served or bool(start and _asks_for_reply(start))
@@ -68,7 +73,7 @@ class PromptEvaluator:
         seen = digest(candidate.opening, candidate.ending, candidate.labels or candidate.reply_tokens)
         if candidate.conversation or candidate.answer:
             seen = digest(seen, candidate.conversation and candidate.messages(), candidate.answer)
-        more = candidate.weights or candidate.top_tokens
+        more = candidate.weights or candidate.top_tokens or self._rules.keeps_reply
         return digest(seen, more) if more else seen
 
     def example_key(self, example: Example) -> str:
@@ -85,13 +90,17 @@ class PromptEvaluator:
         return _estimate(model, model.count_tokens(self.texts(prompt, examples)), prompt)
 
     def outputs(self, candidate: Prompt, examples: Sequence[Example]) -> list[Json]:
-        return [output for output, _ in self.outputs_and_notes(candidate, examples)]
+        outputs = [output for output, _ in self.outputs_and_notes(candidate, examples)]
+        if self._judged and self._start:
+            answers = predictions(candidate, outputs, self._start.labels)
+            self._judged.of_set([example.label for example in examples], answers)
+        return outputs
 
     def outputs_and_notes(self, prompt: Prompt, examples: Sequence[Example]) -> list[tuple[Json, Json]]:
         """Return each example's output, and a note on how its reply was read if it has one."""
         model, texts = self.model_for(prompt), self.texts(prompt, examples)
         if _asks_for_reply(prompt):
-            responses = self._replies(
+            responses = cached_responses(
                 model, texts, Request(max_tokens=prompt.reply_tokens, grow=self._rules.grow)
             )
         elif prompt.top_tokens and not model.shows_top_tokens:
@@ -104,15 +113,6 @@ class PromptEvaluator:
             require_few_refusals([one.refused for one in responses if one.refused], len(examples))
         by_reply = _asks_for_reply(prompt) or model.scoring == "reply"
         return [self._rules.output_of(prompt, response, by_reply) for response in responses]
-
-    def _replies(self, model: Model, texts: list[str], request: Request) -> list[Response]:
-        if model.served or not model.identity:
-            return model.respond(texts, request)
-        key = digest(model.identity, list(map(prompt_key, texts)), request)
-        stored = Meter.current().cache.fetch(
-            key, lambda: [(one.reply, is_cut(one.reply or "")) for one in model.respond(texts, request)]
-        )
-        return [Response(Reply(text, cut)) for text, cut in stored]
 
     def texts(self, prompt: Prompt, examples: Sequence[Example]) -> list[str]:
         """Return what the model reads. An overlong input loses its end, and the instruction stays whole."""

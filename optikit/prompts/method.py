@@ -40,6 +40,8 @@ class PromptMethod(Method):
     needs = "a labelled task"
     takes_functions: ClassVar[bool] = False
     """Whether the method can also optimize a plain function."""
+    takes_programs: ClassVar[bool] = False
+    """Whether the method takes all of a program's prompts at once. Otherwise it is given them in turn."""
 
     mode: Mode | None = None
     """What the prompt contains. The default is the instruction, with examples if `shots` asks for some."""
@@ -75,6 +77,15 @@ class PromptMethod(Method):
         shown = tuple(shuffled(picked, f"order {seed}"))
         start = replace(problem.start, instruction=self.starting_instruction(problem), examples=shown)
         return replace(problem, start=start, examples=tuple(e for e in problem.examples if e not in shown))
+
+    def require_own_start(self, shows_examples: bool = True) -> None:
+        """Refuse the options that would change the start, in a method that takes a whole program."""
+        if self.mode == "examples" or self.start == "agnostic":
+            raise Refused("A program starts from its own prompts. Drop mode and start.")
+        if not shows_examples and (self.shots or self.mode == "instruction+examples"):
+            raise Refused(
+                "It shows a program no examples. Drop mode and shots, or use race or example-search."
+            )
 
     def starting_instruction(self, problem: PromptProblem) -> str:
         """Return the instruction that `mode` and `start` select. It is empty with `mode=examples`."""

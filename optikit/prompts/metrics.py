@@ -7,13 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
+from typing import Any
 
 from optikit.core.errors import InputError, choices
 from optikit.core.plugins import load_function
-from optikit.prompts import text_metrics
+from optikit.prompts import json_metrics, text_metrics
 from optikit.prompts.answers import NoAnswer
-from optikit.prompts.options import MetricSource
-from optikit.prompts.user_metric import UserMetric
+from optikit.prompts.judge import Rubric
+from optikit.prompts.options import JUDGE, MetricSource
+from optikit.prompts.user_metric import UserMetric, rights_of
 from optikit.tasks.task import references
 
 PAPER_ALPHA = 10.0
@@ -83,12 +85,22 @@ class Metric:
         of_one = self.of_set.of_one if isinstance(self.of_set, Mean) else None
         return of_one if isinstance(of_one, UserMetric) else None
 
+    def takes(self, *names: str) -> bool:
+        """Whether it is the user's own, and declares any of these parameters."""
+        return bool(self.users_own and {*names} & {*self.users_own.takes})
+
     def of_example(self, gold: str, answer: str) -> float:
         """Return one answer's score. chrF stands in for BLEU, which gives a short reply 0 even if right."""
+        if isinstance(self.of_set, Mean):
+            return self.of_set.each([gold], [answer])[0]  # It may be a `Score`, with feedback.
         return (text_metrics.chrf if self.of_set is text_metrics.bleu else self.of_set)([gold], [answer])
 
     def full_marks(self, gold: str) -> float:
         """Return the score of the right answer itself."""
+        if self.users_own and isinstance(self.users_own.function, Rubric):
+            return 100.0
+        if self.takes("judge", "raw_reply") or not gold:
+            return -math.inf
         with suppress(Exception):  # A user's metric may expect replies in another form.
             return self.of_example(gold, str(gold))
         return -math.inf
@@ -100,7 +112,7 @@ class Metric:
         usual = max(scores, default=0.0) if any(scores) else math.inf
 
         def is_right(right: str, answer: str, score: float) -> bool:
-            if not answer or answer in references(right):
+            if not answer or (answer in references(right) and not self.takes("judge", "raw_reply")):
                 return bool(answer)
             full = self.full_marks(right)
             return score >= (full if full > 0 else usual) - 1e-9
@@ -132,8 +144,10 @@ class Mean:
         return fmean(self.each(gold, predicted))
 
     def each(self, gold: Sequence[str], predicted: Sequence[str]) -> list[float]:
-        pairs = zip(gold, predicted, strict=True)
-        return [max(self._of(reply, str(right)) for right in references(label)) for label, reply in pairs]
+        rows = [[(reply, x) for x in rights_of(label)] for label, reply in zip(gold, predicted, strict=True)]
+        if isinstance(self.of_one, UserMetric) and "judge" in self.of_one.takes:
+            self.of_one.score_new([x for pairs in rows for x in pairs if not isinstance(x[0], NoAnswer)])
+        return [max(self._of(*pair) for pair in pairs) for pairs in rows]
 
     def _of(self, reply: str, right: str) -> float:
         if not isinstance(reply, NoAnswer):
@@ -156,18 +170,27 @@ FOR_TEXT: dict[str, OfSet] = {
     "token_f1": Mean(text_metrics.token_f1),
     "exact_match": Mean(text_metrics.exact_match),
     "number": Mean(text_metrics.number),
+    "json_fields": Mean(json_metrics.json_fields),
+    "set_f1": Mean(json_metrics.set_f1),
 }
 METRICS = {name: Metric(name, of_set) for name, of_set in (FOR_LABELS | FOR_TEXT).items()}
 
 
-def find_metric(source: MetricSource | None, free_text: bool) -> Metric:
-    """Return the metric for a name, a function of a reply and the right reply, or `file.py:function`."""
+def own_metric(source: MetricSource | None) -> tuple[str, Callable[..., Any]] | None:
+    """Return the name and the function of a metric that is the user's code or rubric."""
     if callable(source):
-        return Metric(getattr(source, "__name__", type(source).__name__), Mean(UserMetric(source)))
-    if source and ".py:" in source:
-        return Metric(source.rpartition(":")[2], Mean(UserMetric(load_function(source))))
+        return getattr(source, "__name__", type(source).__name__), source
+    if str(source).startswith(JUDGE):
+        return "judge", Rubric.read(str(source))
+    return (source.rpartition(":")[2], load_function(source)) if source and ".py:" in source else None
+
+
+def find_metric(source: MetricSource | None, free_text: bool) -> Metric:
+    """Return the metric for a name, a function, `file.py:function` or `judge:RUBRIC_FILE`."""
+    if own := own_metric(source):
+        return Metric(own[0], Mean(UserMetric(own[1])))
     known = FOR_TEXT if free_text else FOR_LABELS
-    name = (source or next(iter(known))).lower().replace("-", "_")
+    name = str(source or next(iter(known))).lower().replace("-", "_")
     if name not in known:
         kind, fix = ("free text", "") if free_text else ("labels", "Pass --free-text. " * (name in FOR_TEXT))
         raise InputError(f"There is no metric {source!r} for {kind}. {fix}{choices(name, known)}")

@@ -1,15 +1,37 @@
 """The options that set up a study's starting prompt and its metric."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, SkipValidation
 
-from optikit.core.options import Option, Options, beside_if_code
+from optikit.core.options import Option, Options, beside, beside_if_code, beside_if_there
+from optikit.models.options import ModelSource, Price, prices_of
+from optikit.tasks.options import AnswerForm
 
 Mode = Literal["instruction", "instruction+examples", "examples"]
 Start = Literal["task", "agnostic"]
-MetricSource = str | Callable[[str, str], float]
+MetricSource = str | Callable[..., Any]
+
+JUDGE = "judge:"
+
+
+def _metric_beside(home: Path, name: str) -> str:
+    if name.startswith(JUDGE):
+        return JUDGE + beside(home, name.removeprefix(JUDGE))
+    return beside_if_code(home, name)
+
+
+def answer_form(metric: MetricSource | None) -> AnswerForm:
+    """Return what a metric wants of the right answers, which decides how they are read."""
+    if not isinstance(metric, str):
+        return "own" if metric else "text"
+    if metric.startswith(JUDGE):
+        return "optional"
+    if ".py:" in metric:
+        return "own"
+    return "json" if metric.lower().replace("-", "_") in ("json_fields", "set_f1") else "text"
 
 
 class PromptOptions(Options):
@@ -26,10 +48,33 @@ class PromptOptions(Options):
 class MetricOptions(Options):
     heading = "The task"
 
-    metric: Annotated[SkipValidation[MetricSource | None], Option("NAME", str, locate=beside_if_code)] = None
+    metric: Annotated[SkipValidation[MetricSource | None], Option("NAME", str, locate=_metric_beside)] = None
     """For labels, balanced_accuracy (the default), accuracy or macro_f1. For free text, chrf (the default),
-    bleu, rouge_l, token_f1, exact_match or number. Your own is file.py:function.
+    bleu, rouge_l, token_f1, exact_match or number. json_fields compares objects, set_f1 lists of labels, and
+    judge:RUBRIC_FILE has a model grade each reply. Your own is file.py:function.
     In Python it may be the function."""
+
+
+class JudgeOptions(Options):
+    heading = "A judge"
+
+    judge_model: Annotated[
+        SkipValidation[ModelSource | None], Option("NAME", str, locate=beside_if_there)
+    ] = None
+    """The model that judges, named as for model. openai:NAME is on the study's server if it has one. The
+    default is the study's model."""
+    judge_base_url: Annotated[str | None, Option("URL", stored=False)] = None
+    """The address of the judge's server, if it is not the study's."""
+    judge_api_key_env: Annotated[str | None, Option("NAME", stored=False, secret=True)] = None
+    """The environment variable that holds the key for that server. The default is OPENAI_API_KEY."""
+    judge_input_price: Price = None
+    """The price of a million tokens that the judge reads. On the study's server the default is
+    input_price."""
+    judge_output_price: Price = None
+    """The price of a million tokens that the judge writes."""
+
+    def judge_prices(self) -> dict[str, Any]:
+        return prices_of("judge", self.judge_input_price, self.judge_output_price)
 
 
 class AnswerOptions(Options):

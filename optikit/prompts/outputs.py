@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from optikit.core.sources import code_hash, snapshot
-from optikit.core.storage import Json
+from optikit.core.sources import snapshot
+from optikit.core.storage import Json, digest
 from optikit.models.messages import Reply, Response
 from optikit.models.replies import certain, without_thinking
 from optikit.prompts.prompt import Prompt
@@ -30,6 +30,8 @@ class ReplyRules:
     """Whether the limit on a reply may grow, as it does unless the user set one."""
     whole: bool = False
     """Whether free text is left whole by default, as for a user's metric, which may parse it itself."""
+    keeps_reply: bool = False
+    """Whether an output also has the reply as it was written, for a metric that takes `raw_reply`."""
 
     @property
     def function(self) -> Any:
@@ -39,7 +41,8 @@ class ReplyRules:
 
     @property
     def code(self) -> str:
-        return code_hash(snapshot(self.function))
+        """A hash of the user's function and of the values that it uses."""
+        return digest(sorted(snapshot(self.function).items()))
 
     def output_of(self, prompt: Prompt, response: Response, by_reply: bool) -> tuple[Json, Json]:
         """Return the output, and a note with `how` its reply was read. `by_reply` reads the label from it."""
@@ -51,8 +54,10 @@ class ReplyRules:
             kept = "" if how == "clear" else reply[-KEPT_CHARACTERS:]
             note = {"how": how, "reply": kept, "json": without_thinking(reply).lstrip("`json \n")[:1] == "{"}
             if not prompt.labels:
-                return answer, note
+                return {"text": answer, "reply": str(reply)} if self.keeps_reply else answer, note
             logprobs = certain(prompt.labels.index(answer), len(prompt.labels)).tolist() if answer else None
+            if self.keeps_reply:
+                return {"labels": logprobs, "top": {}, "reply": str(reply)}, note
         if not prompt.top_tokens:
             return logprobs, note
         top = {token: round(max(x, LEAST), 2) for token, x in (response.top or {}).items()}

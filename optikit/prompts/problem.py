@@ -100,6 +100,10 @@ class PromptProblem(Problem[Prompt, Example]):
         """Return the task's metric for each of the answers that `predict` gave."""
         return [self.metric.of_example(row.label, said) for row, said in zip(examples, answers, strict=True)]
 
+    def feedback(self, examples: Sequence[Example], answers: Sequence[str]) -> list[str]:
+        """Return what the task's metric says of each answer in words, or "" where it says nothing."""
+        return [getattr(score, "feedback", "") for score in self.example_scores(examples, answers)]
+
     def are_right(self, examples: Sequence[Example], answers: Sequence[str]) -> list[bool]:
         """Return whether the task's metric gives each answer full marks. Use it in place of `==`."""
         return self.metric.are_right([example.label for example in examples], answers)

@@ -9,6 +9,8 @@ def about_copies(run: Result) -> str | None:
     found = []
     if run.prompt and run.start and run.prompt.examples != run.start.examples:
         found.append(f"The prompt shows {len(run.prompt.examples)} of your rows.")
+    if run.program and (rows := {demo.row for prompt in run.program.prompts for demo in prompt.examples}):
+        found.append(f"The prompts show calls from {len(rows)} of your rows.")
     if run.copied:
         quoted = ", ".join(repr(shorten(text, 80, placeholder="…")) for text in run.copied)
         found.append(f"The instruction copies text from your examples: {quoted}.")
@@ -32,6 +34,8 @@ def not_carried(run: Result) -> str | None:
 def only_in_messages(run: Result) -> str | None:
     """Say so if a chat prompt's search changed more than the text of its searched message."""
     prompt = run.prompt
+    if run.program and any(named.examples for named in run.program.prompts):
+        return "The prompts also show examples. To get them too, export the result with --format messages."
     if (
         prompt
         and run.start

@@ -11,7 +11,7 @@ from typing import Any
 
 from optikit.core.errors import InputError
 from optikit.report.text import as_inert
-from optikit.tasks.files import Number
+from optikit.tasks.files import native
 
 log = logging.getLogger(__name__)
 
@@ -19,11 +19,17 @@ Columns = dict[str, list[Any]]
 XLSX_CELL, XLSX_ROWS = 32_767, 1_048_575
 
 
-def with_predictions(columns: Columns, words: list[str | None], stored: dict[str, str]) -> Columns:
+def as_columns(rows: list[Any]) -> Columns:
+    """Return a program's rows as a table. One that is no object goes in the column `row`."""
+    records = [row if isinstance(row, dict) else {"row": row} for row in rows]
+    return {key: [x.get(key) for x in records] for key in dict.fromkeys(key for x in records for key in x)}
+
+
+def with_predictions(columns: Columns, words: list[Any], stored: dict[str, str]) -> Columns:
     """`prediction` is spelled as the file spelled its labels. No column of the user's is replaced."""
     names = itertools.chain(["prediction"], (f"prediction_{n}" for n in itertools.count(2)))
     name = next(name for name in names if name not in columns and f"{name}_word" not in columns)
-    labels = [stored.get(word, word) if word else None for word in words]
+    labels = [stored.get(word, word) for word in words] if stored else words
     return {**columns, name: labels, **({f"{name}_word": words} if stored else {})}
 
 
@@ -60,7 +66,7 @@ def _as_workbook(columns: Columns) -> bytes:
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, KNOWN_TYPES
 
     book, content = openpyxl.Workbook(write_only=True), io.BytesIO()
-    rows = [list(columns), *([_native(cell) for cell in row] for row in zip(*columns.values(), strict=True))]
+    rows = [list(columns), *([native(cell) for cell in row] for row in zip(*columns.values(), strict=True))]
     if len(rows) > XLSX_ROWS or any(isinstance(x, str) and len(x) > XLSX_CELL for row in rows for x in row):
         raise InputError("The rows are too many or too long for a workbook. Write .csv or .parquet.")
     sheet = book.create_sheet()
@@ -88,7 +94,7 @@ def _as_parquet(columns: Columns) -> bytes:
 
     def column(cells: list[Any]) -> Any:
         try:
-            return pyarrow.array(list(map(_native, cells)))
+            return pyarrow.array(list(map(native, cells)))
         except (pyarrow.ArrowException, OverflowError):
             return pyarrow.array(
                 [None if cell is None else _text(cell) for cell in cells]
@@ -112,21 +118,10 @@ WRITERS: dict[str, Callable[[Columns], bytes]] = {
 
 def _records(columns: Columns) -> Iterator[str]:
     for row in zip(*columns.values(), strict=True):
-        yield json.dumps(_native(dict(zip(columns, row, strict=True))), default=str)
-
-
-def _native(cell: Any) -> Any:
-    """JSON's numbers were read as they were written, and go back as numbers."""
-    if isinstance(cell, dict):
-        return {key: _native(value) for key, value in cell.items()}
-    if isinstance(cell, list):
-        return list(map(_native, cell))
-    if isinstance(cell, float) and cell != cell:
-        return None
-    return json.loads(cell) if isinstance(cell, Number) else cell
+        yield json.dumps(native(dict(zip(columns, row, strict=True))), default=str)
 
 
 def _text(cell: Any) -> str:
     if isinstance(cell, dict | list | bool):
-        return json.dumps(_native(cell), ensure_ascii=False, default=str)
+        return json.dumps(native(cell), ensure_ascii=False, default=str)
     return "" if cell is None else str(cell)

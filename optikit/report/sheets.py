@@ -279,6 +279,10 @@ def _run_remarks(run: Result) -> Iterator[str]:
         yield "its instruction copies text from the examples. Read it before you share it."
     if run.unparsed:
         yield "some test replies named no label, and count as wrong."
+    if run.failed_rows:
+        yield "the program raised on some test rows, which score lowest."
+    if not run.tokens_seen:
+        yield "the tokens of the program's own client were not seen."
     if run.cut_inputs:
         yield "some inputs were cut to fit the model's context."
 

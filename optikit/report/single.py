@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -10,11 +11,12 @@ from optikit.core.budget import StopReason
 from optikit.core.storage import Json
 from optikit.models.messages import Chat, transcript
 from optikit.models.served import WAYS
+from optikit.programs.program import Program
 from optikit.prompts.prompt import Prompt
 from optikit.report.caveats import about_copies, not_carried, only_in_messages
 from optikit.report.text import duration, facts, heading, one_line, plain, word_diff
 from optikit.report.verdict import digits, show_details, show_verdict
-from optikit.results.folder import PROMPT
+from optikit.results.folder import PROMPT, PROMPTS
 from optikit.results.refusals import about_refusals
 from optikit.results.result import Result
 
@@ -31,7 +33,9 @@ STOPS = {
 def show_run(console: Console, result: Result) -> None:
     model = f"{result.model}, " if result.model else ""
     console.print(plain(f"{result.title} on {result.task} ({model}seed {result.seed})", "bold"))
-    if result.prompt or result.point is not None:
+    if result.program:
+        _show_program(console, result.program, result.steps, result.start_program)
+    elif result.prompt or result.point is not None:
         show_candidate(console, result.prompt or result.point, result.steps, result.start, result.prompt_text)
     if copies := about_copies(result):
         console.print(plain(f"\n{copies}", "yellow"))
@@ -53,6 +57,10 @@ def show_run(console: Console, result: Result) -> None:
         if lost := not_carried(result):
             other = "search anew with --method race:fit=none and another --out"
             console.print(plain(f"{lost} Use `optikit predict`, or {other}."))
+    elif result.folder and result.program:
+        console.print(plain(f"\nThe prompts are in {Path(result.folder) / PROMPTS}"), soft_wrap=True)
+        if turns := only_in_messages(result):
+            console.print(plain(turns))
     show_verdict(console, result)
 
 
@@ -61,9 +69,31 @@ def show_candidate(
 ) -> None:
     if isinstance(candidate, Prompt):
         _show_prompt(console, candidate, steps, start, text or candidate.render())
+    elif isinstance(candidate, Program):
+        _show_program(console, candidate, steps, None)
     else:
         values = candidate if isinstance(candidate, dict) else {"x": candidate}
         console.print(heading("Best point"), facts((name, str(x)) for name, x in values.items()), sep="\n")
+
+
+def _show_program(console: Console, program: Program, steps: tuple[Json, ...], start: Program | None) -> None:
+    _show_steps(console, "Accepted edits", steps)
+    for prompt in program.prompts:
+        was = start and start[prompt.name]
+        if was and was.instruction != prompt.instruction:
+            diff = word_diff(was.instruction, prompt.instruction)
+            console.print(heading(f"Changes to {prompt.name}"), diff, sep="\n")
+        console.print(heading(f"Prompt {prompt.name}" + " (unchanged)" * (was == prompt)))
+        console.print(plain(prompt.instruction), soft_wrap=True)
+        for demo in prompt.examples:
+            shown = (one_line(shorten(text, 200, placeholder="…")) for text in (demo.input, demo.reply))
+            console.print(facts(zip(("  Example", "  Reply"), shown, strict=True)))
+
+
+def _show_steps(console: Console, title: str, steps: tuple[Json, ...]) -> None:
+    if steps:
+        console.print(heading(title))
+        console.print(facts((f"{n}.", describe_step(step)) for n, step in enumerate(steps, 1)))
 
 
 def _show_prompt(
@@ -71,9 +101,7 @@ def _show_prompt(
 ) -> None:
     if start and start.instruction and prompt.instruction not in ("", start.instruction):
         console.print(heading("Changes"), word_diff(start.instruction, prompt.instruction), sep="\n")
-    if steps:
-        console.print(heading("Chosen checkpoint" if prompt.weights else "Accepted edits"))
-        console.print(facts((f"{n}.", describe_step(step)) for n, step in enumerate(steps, 1)))
+    _show_steps(console, "Chosen checkpoint" if prompt.weights else "Accepted edits", steps)
     # Unwrapped, so that a copy from the terminal has no line breaks of ours.
     unchanged = prompt.text_alone == start
     console.print(heading("Prompt (unchanged)" if unchanged else "Prompt"))
@@ -95,12 +123,13 @@ def describe_step(step: Json) -> str:
     if not (isinstance(step, dict) and step.keys() >= {"edit", "phrase"}):
         return str(step)
     other = f" {'<->' if step['edit'] == 'swap' else '->'} {step['with']!r}" if "with" in step else ""
-    return f"{step['edit']} {step['phrase']!r}{other}"
+    where = f"{step['prompt']}: " if "prompt" in step else ""
+    return f"{where}{step['edit']} {step['phrase']!r}{other}"
 
 
 def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
     if result.test_predictions:
-        searched = result.prompt != result.start or result.queries > 0
+        searched = not result.is_unchanged or result.queries > 0
         pairs, places = (
             {
                 "Test accuracy": (result.start_test_accuracy, result.test_accuracy),
@@ -139,7 +168,8 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         yield "Refused", f"{about_refusals(result.refusals)} {counted}"
     if result.cut_inputs:
         yield "Cut inputs", f"{result.cut_inputs} lost their end to fit the model's context"
-    language = f"{result.tokens:,} tokens, {result.helper_calls} helper calls, " if result.model else ""
+    tokens = f"{result.tokens:,} tokens" if result.tokens or result.tokens_seen else "tokens not seen"
+    language = f"{tokens}, {result.helper_calls} helper calls, " if result.model else ""
     yield "Spent", f"{result.queries:,} of {result.budget:,} queries, {language}{duration(result.seconds)}"
     if result.total_tokens:
         yield (

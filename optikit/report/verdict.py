@@ -14,6 +14,7 @@ from optikit.results.result import Result
 NO_LABEL = "(no label)"
 # With more labels than these, the tables show only the largest changes and the commonest mistakes.
 MAX_RECALLS, MAX_MATRIX = 12, 8
+MAX_PARTS = 50
 OTHER_START = "But it did not start from your own prompt, which may be better. Compare it with no-search."
 
 
@@ -21,11 +22,13 @@ def show_details(console: Console, run: Result) -> None:
     if run.prompt and run.prompt.labels:
         show_sheet(console, _recalls(run))
         show_sheet(console, _confusions(run))
+    if run.part_values:
+        show_sheet(console, _parts(run))
     if run.changed:
         console.print(heading("Some test examples that changed"))
     for text, right, before, after in run.changed:
         lines = {"Input": text, "Right": right, "Before": before or NO_LABEL, "After": after or NO_LABEL}
-        console.print(facts((name, one_line(line)) for name, line in lines.items()), "", sep="")
+        console.print(facts((name, one_line(line)) for name, line in lines.items() if line), "", sep="")
 
 
 def show_verdict(console: Console, run: Result) -> None:
@@ -36,9 +39,9 @@ def show_verdict(console: Console, run: Result) -> None:
 
 
 def verdict(run: Result) -> str | None:
-    if run.gain is None or not (run.queries or run.prompt != run.start):
+    if run.gain is None or not (run.queries or not run.is_unchanged):
         return None
-    if run.prompt == run.start:
+    if run.is_unchanged:
         advice = "Keep the original." if run.start_is_original else OTHER_START
         return f"The search found nothing better. {advice}"
     value, *ends = (f"{x:+z.{digits(run)}f}" for x in (run.gain, *(run.gain_interval or ())))
@@ -48,11 +51,12 @@ def verdict(run: Result) -> str | None:
         gain += " Each prompt's replies were drawn afresh, so the interval includes the temperature's noise."
     if not run.start_is_original:
         return f"{gain} It is {'' if run.gain_established else 'not '}established. {OTHER_START}"
+    new = "new prompts" if run.program else "new prompt"
     if run.gain_established:
-        how = "the result through `optikit predict`" if not_carried(run) else "the new prompt"
+        how = "the result through `optikit predict`" if not_carried(run) else f"the {new}"
         return f"{gain} It is established: use {how}."
     if run.gain_interval and run.gain_interval[1] < 0:
-        return f"{gain} The new prompt is worse: keep the original."
+        return f"{gain} The {new} {'are' if run.program else 'is'} worse: keep the original."
     return f"{gain} It is not established, and may be chance: keep the original."
 
 
@@ -63,6 +67,18 @@ def digits(run: Result) -> int:
         if max(abs(run.test_value or 0), abs(run.start_test_value or 0)) <= 1 and run.test_value_parts
         else 1
     )
+
+
+def _parts(run: Result) -> Sheet:
+    before, after = run.start_part_values, run.part_values
+    columns = {"Mean": after} if run.is_unchanged else {"Before": before, "After": after}
+    places = 3 if all(abs(x) <= 1 for x in [*before.values(), *after.values()]) else 1
+    names = list(after)[:MAX_PARTS]
+    rows = [
+        [x, *(f"{means[x]:.{places}f}" if x in means else "-" for means in columns.values())] for x in names
+    ]
+    more = [f"--format json has all {len(after)} parts."] * (len(after) > MAX_PARTS)
+    return Sheet("The metric's parts, on the test rows that have them", ["Part", *columns], rows, more)
 
 
 def _recalls(run: Result) -> Sheet:

@@ -29,6 +29,7 @@ HISTORY = "history.json"
 JOURNAL = "journal.jsonl"
 METRIC = "metric.jsonl"
 PROMPT = "prompt.txt"
+PROMPTS = "prompts.json"
 REPLIES = "replies.jsonl"
 RESULT = "result.json"
 SOURCES = "sources.jsonl"
@@ -158,6 +159,8 @@ class StudyFolder:
         assert folder is not None
         if result.prompt:
             write_whole(folder / PROMPT, result.prompt_text + "\n")
+        if result.program:
+            write_whole(folder / PROMPTS, json.dumps(result.prompts, indent=2) + "\n")
         if result.history:
             trials = [trial._asdict() for trial in result.history.trials]
             _write(folder / HISTORY, vars(result.history) | {"trials": trials})
@@ -220,7 +223,7 @@ def read_index(folder: Path) -> Index:
 
 def read_result(folder: Path) -> Result:
     result = read_stored(folder / RESULT, Result)
-    return replace(result, folder=str(folder), best=result.prompt or result.point)
+    return replace(result, folder=str(folder), best=result.prompt or result.prompts or result.point)
 
 
 def read_history(result: Result) -> History:

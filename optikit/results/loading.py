@@ -44,6 +44,7 @@ NESTED_FIELDS = {
         "remarks",
         "request",
     ),
+    *("program", "start_program", "prompts", "part_values", "start_part_values"),
 }
 
 

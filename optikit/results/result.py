@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from optikit.core.budget import Budget, StopReason
 from optikit.core.storage import Json, stable_json
 from optikit.models.messages import text_of
+from optikit.programs.program import Program
 from optikit.prompts.prompt import Prompt
 from optikit.results.history import History
 from optikit.tasks.columns import InputFormat
@@ -19,6 +20,9 @@ METRIC_WORDS = {
     "rouge_l": "ROUGE-L",
     "bleu": "BLEU",
     "chrf": "chrF",
+    "json_fields": "share of right fields",
+    "set_f1": "set F1",
+    "judge": "judge's grade",
 }
 
 
@@ -84,7 +88,7 @@ class Result:
     queries: int = 0
     """The queries that the search spent. A query evaluates one candidate on one example."""
     tokens: int = 0
-    """The tokens in the prompts that the search scored. For a served model they are estimated."""
+    """The tokens in the prompts that the search scored, estimated for a served model or a program."""
     seconds: float = 0.0
     """The time that the search took."""
     money: float = 0.0
@@ -97,6 +101,8 @@ class Result:
     """All the tokens that models read for the search, its helpers and its test, by a server's own counts."""
     tokens_written: int = field(default=0, compare=False)
     """All the tokens that they wrote, with any hidden reasoning."""
+    tokens_seen: bool = True
+    """False if a program may have called a model through its own client, whose tokens no count includes."""
     helper_calls: int = 0
     """The number of calls to helper models, such as a paraphraser or a proposer."""
     trained_parameters: int | None = None
@@ -113,6 +119,10 @@ class Result:
     the instruction."""
     prompt: Prompt | None = None
     """The best prompt that the search found."""
+    start_program: Program | None = field(default=None, repr=False)
+    """For a program, the named prompts that the search began from."""
+    program: Program | None = None
+    """For a program, the best prompts with any examples that they show. `prompts` has their texts."""
     steps: tuple[Json, ...] = ()
     """The accepted edits that led from `start` to `prompt`."""
     copied: tuple[str, ...] = ()
@@ -120,7 +130,8 @@ class Result:
     point: Json = None
     """A function's best point, in the JSON form that its space stores."""
     best: Any = field(default=None, compare=False, repr=False)
-    """The best prompt or point. In a result that was read from a folder, a point is in its JSON form."""
+    """The best prompt or point, a program's `prompts`, or an optimized copy of a DSPy module. In a result
+    that was read from a folder, a point is in its JSON form, and a module is its `prompts`."""
     curve: tuple[tuple[int, float], ...] = field(default=(), repr=False)
     """Pairs of the queries spent and the best score so far, one for each change of the best candidate."""
     history: History | None = field(default=None, compare=False, repr=False)
@@ -160,6 +171,10 @@ class Result:
     """Values whose mean is `test_value`, for the statistics. It is empty for balanced accuracy."""
     start_test_value_parts: tuple[float, ...] = field(default=(), repr=False)
     """Values whose mean is `start_test_value`. It is empty for balanced accuracy."""
+    part_values: dict[str, float] = field(default_factory=dict, repr=False)
+    """The mean on the test set of each part that the metric names, such as each field for `json_fields`."""
+    start_part_values: dict[str, float] = field(default_factory=dict, repr=False)
+    """The same for the start."""
     changed: tuple[Change, ...] = field(default=(), repr=False)
     """A few of the test examples whose answer differs between the start and the best prompt."""
     scoring: str | None = None
@@ -176,6 +191,8 @@ class Result:
     """What you should know about how the model was asked and its replies were read."""
     request: dict[str, Json] = field(default_factory=dict, repr=False)
     """For a served model, the fields that a request for a reply has beside its messages."""
+    failed_rows: int = 0
+    """The number of test runs in which the best program raised. They score lowest."""
     refused_rows: int = 0
     """The number of test rows that the server refused under the best prompt. They count as wrong."""
     refusals: tuple[dict[str, Json], ...] = field(default=(), repr=False)
@@ -222,9 +239,19 @@ class Result:
         return (self.prompt.instruction or None) if self.prompt else None
 
     @property
+    def prompts(self) -> dict[str, str]:
+        """The texts of a program's best prompts, by name."""
+        return self.program.texts if self.program else {}
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether the best prompt or program is the one that the search began from."""
+        return (self.prompt, self.program) == (self.start, self.start_program)
+
+    @property
     def uses(self) -> str | None:
         """What the prompt needs: only `text`, which pastes anywhere, or `offsets`, `readout` or `weights`."""
-        return self.prompt.uses if self.prompt else None
+        return self.prompt.uses if self.prompt else "text" if self.program else None
 
     @property
     def gain(self) -> float | None:
@@ -270,7 +297,9 @@ class Result:
         plain = {key: asdict(x) if is_dataclass(x) else x for key, x in kept.items()}  # type: ignore[arg-type]
         plain |= {key: stable_json(kept[key]) for key in ("start", "prompt")}
         plain["changed"] = [change._asdict() for change in self.changed]
-        return plain | {key: getattr(self, key) for key in ("budget", "instruction", "uses", "gain")}
+        return plain | {
+            key: getattr(self, key) for key in ("budget", "instruction", "prompts", "uses", "gain")
+        }
 
     def untested(self, budgets: Sequence[int]) -> list[int]:
         """Return those of `budgets` that are smaller than the run's and not yet in `test_at`.

@@ -14,7 +14,8 @@ from optikit.core.method import Method
 from optikit.core.problem import Problem
 from optikit.core.sources import Snapshot, changes_in, snapshot, source_record
 from optikit.core.storage import Json
-from optikit.prompts.method import PromptMethod, posed
+from optikit.programs.turns import fitted_to, posed
+from optikit.prompts.method import PromptMethod
 from optikit.prompts.options import PromptOptions
 from optikit.results.result import Result
 from optikit.study.prepared import PreparedTask
@@ -72,6 +73,11 @@ class Cell:
         return posed(self.row.method, self.task.problem(self.seed), self.seed)
 
     @property
+    def method(self) -> Method:
+        """The method in the form that can search the problem."""
+        return fitted_to(self.problem, self.row.method)
+
+    @property
     def title(self) -> str:
         return f"{self.row.name or self.row.spec} · {self.task.name} · seed {self.seed}"
 
@@ -119,7 +125,7 @@ def refusals(cells: Sequence[Cell]) -> dict[Cell, Result]:
     """Return the results of the cells that cannot run. It loads no weights, and the tokenizer only last."""
     checks: list[Callable[[Cell], object]] = [
         lambda cell: cell.problem,
-        lambda cell: cell.row.method.check(cell.problem, cell.task.settings.caps),
+        lambda cell: cell.method.check(cell.problem, cell.task.settings.caps),
         lambda cell: cell.task.check(cell.problem),
     ]
     refused: dict[Cell, Result] = {}

@@ -42,7 +42,7 @@ def estimates(cells: Sequence[Cell], settled: dict[Cell, Result]) -> list[Estima
                 Estimate(*run, "stored") if result.finished else Estimate(*run, "refused", result.message)
             )
         else:
-            queries, candidate = cell.row.method.estimate(cell.problem, caps)
+            queries, candidate = cell.method.estimate(cell.problem, caps)
             cost = task.cost(cell.problem, candidate, min(queries, caps.queries))
             seconds = None if math.isnan(cost.seconds) else cost.seconds
             found.append(Estimate(*run, "to run", None, cost.queries, cost.tokens, seconds, cost.money))

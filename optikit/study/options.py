@@ -8,7 +8,7 @@ from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 from optikit.core.budget import DEFAULT_QUERIES, Budget
 from optikit.core.options import WHOLE, OneOrMore, Option, Options, declared, listed
 from optikit.models.options import HelperOptions, ModelOptions
-from optikit.prompts.options import AnswerOptions, MetricOptions, PromptOptions
+from optikit.prompts.options import AnswerOptions, JudgeOptions, MetricOptions, PromptOptions
 from optikit.results.options import TableOptions
 from optikit.tasks.options import DataOptions, SamplingOptions
 
@@ -50,6 +50,7 @@ class RunOptions(
     PromptOptions,
     BudgetOptions,
     CacheOptions,
+    JudgeOptions,
     HelperOptions,
     ModelOptions,
     SamplingOptions,

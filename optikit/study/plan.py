@@ -12,8 +12,11 @@ from typing import Any
 from optikit.core.errors import InputError, Refused
 from optikit.core.options import Options, listed
 from optikit.core.registry import MethodSource
+from optikit.programs.task import ProgramTask, load_program
 from optikit.prompts.method import NoInstruction
+from optikit.prompts.options import answer_form
 from optikit.study.options import SWEPT
+from optikit.study.prepared import AnyTask
 from optikit.study.settings import Settings
 from optikit.study.study import Study
 from optikit.study.study_file import NamedTask, StudyFile, find_study_file, read_study_file
@@ -22,10 +25,10 @@ from optikit.tasks.catalogue import task_number
 from optikit.tasks.chat import as_chat, chat_turns
 from optikit.tasks.function import FunctionTask, installed_function
 from optikit.tasks.load import read_task
-from optikit.tasks.options import ChatOptions, DataOptions
+from optikit.tasks.options import AnswerForm, ChatOptions, DataOptions
 from optikit.tasks.task import Task
 
-Source = NamedTask | Task | FunctionTask
+Source = NamedTask | AnyTask
 
 # The methods of one run, and those of a comparison.
 PROMPT_DEFAULTS = ["race"], ["no-search", "grips"]
@@ -50,16 +53,17 @@ def plan(tasks: Any, given: Mapping[str, Any], *, on_tasks: Any = None, alone: b
         shared = {key: value for file in files for key, value in file.shared.items()}
         sources, _ = _expand(_several(on_tasks), alone)
     options, sources = from_files | given, _without_repeats(sources)
-    combinations, loaded = sweep(options), dict[str, list[Task | FunctionTask]]()
+    combinations, loaded = sweep(options), dict[str, list[AnyTask]]()
 
-    def tasks_of(reading: dict[str, Any], system: str | None, implied: bool) -> list[Task | FunctionTask]:
-        if (key := repr((reading, system, implied))) not in loaded:
+    def tasks_of(reading: dict[str, Any], settings: Settings, implied: bool) -> list[AnyTask]:
+        how = settings.system_message, implied, answer_form(settings.metric)
+        if (key := repr((reading, how))) not in loaded:
             overrides = _reading(given) | reading
-            loaded[key] = [_load(source, shared, overrides, system, implied) for source in sources]
+            loaded[key] = [_load(source, shared, overrides, *how) for source in sources]
         return loaded[key]
 
-    def tables(implied: bool) -> list[tuple[Settings, list[Task | FunctionTask]]]:
-        return [(one, tasks_of(swept, one.system_message, implied)) for swept, one in combinations]
+    def tables(implied: bool) -> list[tuple[Settings, list[AnyTask]]]:
+        return [(one, tasks_of(swept, one, implied)) for swept, one in combinations]
 
     numeric = any(isinstance(task, FunctionTask) for task in tables(implied=False)[0][1])
     methods = _named(options.get("methods", (FUNCTION_DEFAULTS if numeric else PROMPT_DEFAULTS)[not alone]))
@@ -86,10 +90,12 @@ def single_task(source: Any, options: Options) -> Task:
     given = {key: x for key, x in options.given(DataOptions).items() if x is not None}
     if isinstance(source, Task):
         given = {key: x for key, x in given.items() if key in ChatOptions.model_fields}
-    named = source if isinstance(source, Task) else NamedTask(source)
-    task = _load(named, {}, given, getattr(options, "system", None), implied=True)
+    named = source if isinstance(source, AnyTask) else NamedTask(source)
+    answers = answer_form(getattr(options, "metric", None))
+    task = _load(named, {}, given, getattr(options, "system", None), True, answers)
     if not isinstance(task, Task):
-        raise InputError(f"{task.name} is a function, and this takes a task of labelled rows.")
+        kind = "program" if isinstance(task, ProgramTask) else "function"
+        raise InputError(f"{task.name} is a {kind}, and this takes a task of labelled rows. Use evaluate.")
     return task
 
 
@@ -134,7 +140,7 @@ def _expand(tasks: Sequence[Any], alone: bool) -> tuple[list[Source], list[Study
     sources: list[Source] = []
     files: list[StudyFile] = []
     for task in tasks:
-        if isinstance(task, Task | FunctionTask):
+        if isinstance(task, AnyTask):
             sources.append(task)
         elif not isinstance(task, str | PathLike):
             sources.append(NamedTask(task))
@@ -170,8 +176,13 @@ def _without_repeats(sources: list[Source]) -> list[Source]:
 
 
 def _load(
-    source: Source, shared: dict[str, Any], overrides: dict[str, Any], system: str | None, implied: bool
-) -> Task | FunctionTask:
+    source: Source,
+    shared: dict[str, Any],
+    overrides: dict[str, Any],
+    system: str | None,
+    implied: bool,
+    answers: AnswerForm,
+) -> AnyTask:
     """A task's own data options override those that its study file gives to all tasks.
 
     With `implied`, a task that has no instruction takes the system message for one.
@@ -184,9 +195,16 @@ def _load(
     ):
         return replace(function, name=given.get("name", function.name))
 
-    def load(options: DataOptions) -> Task | FunctionTask:
+    if program := load_program(source.source if isinstance(source, NamedTask) else source):
+        if unused := sorted(given.keys() - {"name", "data_dir"}):
+            raise InputError(
+                f"{program.name} is a program, which has its own rows and prompts. Drop {unused[0]}."
+            )
+        return replace(program, name=given["name"]) if "name" in given else program
+
+    def load(options: DataOptions) -> AnyTask:
         if isinstance(source, NamedTask):
-            return read_task(source.source, options, system)
+            return read_task(source.source, options, system, answers)
         if unused := sorted(given.keys() - {"data_dir", *ChatOptions.model_fields}):
             raise InputError(
                 f"{source.name} is already loaded, so {unused[0]} comes too late. Pass it to load_task."

@@ -11,9 +11,12 @@ from optikit.core.errors import InputError
 from optikit.core.storage import Json
 from optikit.models.base import Model
 from optikit.models.loading import open_model
+from optikit.prompts.judge import Judging, open_judge
 from optikit.prompts.options import AnswerOptions, MetricOptions, PromptOptions
 from optikit.study.options import RunOptions
 from optikit.tasks.options import SamplingOptions
+
+BATCHED_ROWS = 128
 
 
 class Settings(RunOptions):
@@ -21,9 +24,9 @@ class Settings(RunOptions):
     """The swept options that results would not otherwise record, so that each value gets its own tables."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out the cache, since a worker on another machine has its own."""
-        state = super().__getstate__()
-        return state | {"__dict__": {key: x for key, x in vars(self).items() if key != "shared_cache"}}
+        """Leave out the cache, since a worker has its own, and the judge, which may share its model."""
+        kept = {key: x for key, x in vars(self).items() if key not in ("shared_cache", "judging")}
+        return super().__getstate__() | {"__dict__": kept}
 
     def unload_unless_used_by(self, following: "Settings") -> None:
         """Unload the model unless `following` uses it too, so that a study holds one model at a time."""
@@ -34,6 +37,16 @@ class Settings(RunOptions):
     def language_model(self) -> Model:
         """The model, which loads when it is first used."""
         return open_model(self)
+
+    @cached_property
+    def judging(self) -> Judging:
+        model = open_judge(self, self.language_model, self.device)
+        return Judging(model, self.rows_at_once(model))
+
+    def rows_at_once(self, model: Model | None) -> int:
+        """Return how many rows to run a program or a metric on at once, if it calls this model."""
+        shares_batches = model and model.batches and "concurrency" not in self.given()
+        return BATCHED_ROWS if shares_batches else self.concurrency
 
     @property
     def system_message(self) -> str | None:
@@ -47,6 +60,21 @@ class Settings(RunOptions):
     @cached_property
     def shared_cache(self) -> Cache:
         return Cache(cache_home() / "outputs" if self.cache else None)
+
+    def request_fields(self) -> dict[str, Json]:
+        """Return the fields of a request for a reply. A limit that we chose is no part of the prompt."""
+        ours = () if self.reply_tokens else ("max_tokens", "max_completion_tokens")
+        return {key: x for key, x in self.language_model.request_fields().items() if key not in ours}
+
+    def check_prices(self, model: Model | None, judged: bool) -> None:
+        """Refuse a cap on money that could not hold, or that nothing would count against."""
+        judge = self.judging.model if judged else None
+        if self.caps.money is None:
+            return
+        if (model and model.served) or not (self.helper_prices() or (judge and judge.served)):
+            require_prices(self.language_model)
+        if judge and judge.served:
+            require_prices(judge, "--judge-")
 
     def fingerprint(self) -> dict[str, Json]:
         """Return the settings as results record them. Runs share a table only if these are equal."""
@@ -62,12 +90,16 @@ class Settings(RunOptions):
             **self.stored(MetricOptions, AnswerOptions),
             **self.swept,
         }
+        if self.judge_model is not None:
+            judge = self.judging.model
+            found |= {"judge_model": judge.name, "judge_base_url": judge.settings.get("base_url")}
         found |= {key: getattr(x, "__name__", "function") for key, x in found.items() if callable(x)}
         return {key: value for key, value in found.items() if value is not None}
 
 
-def require_prices(model: Model) -> None:
+def require_prices(model: Model, flag: str = "--") -> None:
     if not model.priced:
         raise InputError(
-            "A cap on money needs a served model and its prices. Give --input-price and --output-price."
+            "A cap on money needs a served model and its prices. "
+            f"Give {flag}input-price and {flag}output-price."
         )

@@ -15,10 +15,9 @@ from optikit.results.options import SignificanceTest
 from optikit.results.result import Result
 from optikit.study.cell import Cell, NamedMethod, refusals
 from optikit.study.estimate import Estimate, estimates
-from optikit.study.prepared import prepare_task
+from optikit.study.prepared import AnyTask, prepare_task
 from optikit.study.settings import Settings
 from optikit.tasks.function import FunctionTask
-from optikit.tasks.task import Task
 
 MAX_RUNS = 100_000
 
@@ -28,7 +27,7 @@ Found = dict[Cell, tuple[Path | None, Result | None]]
 class Study:
     def __init__(
         self,
-        tables: Sequence[tuple[Settings, Sequence[Task | FunctionTask]]],
+        tables: Sequence[tuple[Settings, Sequence[AnyTask]]],
         methods: Sequence[tuple[str | None, MethodSource]],
         seeds: Sequence[int],
         *,
@@ -144,7 +143,7 @@ def _named(name: str | None, source: MethodSource) -> NamedMethod:
 
 
 def _require_sound(
-    tasks: Sequence[Task | FunctionTask],
+    tasks: Sequence[AnyTask],
     named: list[NamedMethod],
     seeds: Sequence[int],
     budgets: Sequence[int],
@@ -158,7 +157,7 @@ def _require_sound(
         raise InputError(f"A seed runs from 0 to {2**32 - 1}, so {odd[0]} is none. Give one in that range.")
     if odd := [budget for budget in budgets if budget < 0]:
         raise InputError(f"A smaller budget of {odd[0]} queries is impossible. Give a number from 0 up.")
-    if len({isinstance(task, Task) for task in tasks}) > 1:
+    if len({isinstance(task, FunctionTask) for task in tasks}) > 1:
         raise InputError("Functions and labelled tasks share no metric. Compare them in separate studies.")
 
 

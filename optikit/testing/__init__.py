@@ -12,7 +12,9 @@ from optikit.testing.runner import Runner
 __all__ = ["check_method"]
 
 
-def check_method(method: MethodSource, *, model: LanguageModel | None = None) -> list[str]:
+def check_method(
+    method: MethodSource, *, model: LanguageModel | None = None, programs: bool = False
+) -> list[str]:
     """Test that a method keeps its budget, repeats from its seed, resumes and evaluates what it returns.
 
     The method runs on a function, a noisy function and a labelled task, and may refuse any of them. The
@@ -21,6 +23,7 @@ def check_method(method: MethodSource, *, model: LanguageModel | None = None) ->
     Args:
         method: A method's class, an instance, or a SPEC such as "local:beam=2".
         model: A real model for the labelled task. Only a method that trains needs one.
+        programs: Whether to also run it on a program of two prompts.
 
     Returns:
         The names of the problems that the method ran on.
@@ -36,7 +39,7 @@ def check_method(method: MethodSource, *, model: LanguageModel | None = None) ->
     """
     spec, built = resolve(method)
     ran, refusals, faults = [], [], []
-    for task, counter in small_tasks(model):
+    for task, counter in small_tasks(model, programs):
         runner = Runner(built, task, counter)
         try:
             for name, check in CHECKS.items():

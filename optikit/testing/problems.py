@@ -1,7 +1,8 @@
 """Small problems that count how often they are really evaluated."""
 
+import threading
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from optikit.core.params import Params
 from optikit.core.scalars import Choice, Float, Int
 from optikit.core.storage import Json
 from optikit.models.base import LanguageModel, TopTokens
+from optikit.programs.task import ProgramTask
 from optikit.prompts.proposer import PROPOSER_CALLS
 from optikit.study.prepared import PreparedTask, prepare_task
 from optikit.study.settings import Settings
@@ -75,7 +77,7 @@ class StandInProposer:
         return f"Say if the weather is good or bad, by rule {seed % 1000}."
 
 
-def small_tasks(model: LanguageModel | None) -> Iterator[tuple[PreparedTask, CallCounter]]:
+def small_tasks(model: LanguageModel | None, programs: bool) -> Iterator[tuple[PreparedTask, CallCounter]]:
     counter = CallCounter()
 
     def bowl(point: dict[str, Any], seed: int | None = None) -> float:
@@ -93,3 +95,21 @@ def small_tasks(model: LanguageModel | None) -> Iterator[tuple[PreparedTask, Cal
     ]
     for task in tasks:
         yield prepare_task(task, settings), counter
+    if programs:
+        yield _program(counter), counter
+
+
+def _program(counter: CallCounter) -> PreparedTask:
+    def model(prompts: list[str]) -> list[str]:
+        return ["good" if zlib.crc32(prompt.encode()) % 3 else "bad" for prompt in prompts]
+
+    def forecast(row: Sequence[str], llm: Callable[..., str]) -> str:
+        with counting:
+            counter.calls += 1
+        return llm("decide", f"{row[0]}: {llm('guess', row[0])}")
+
+    counting, prompts = threading.Lock(), {"guess": INSTRUCTION, "decide": f"Check the guess. {INSTRUCTION}"}
+    task = ProgramTask(
+        forecast, ROWS, prompts=prompts, metric=lambda said, row: said == row[1], name="program"
+    )
+    return prepare_task(task, Settings(model=model, score_size=8, test_size=4, cache=False))

@@ -12,7 +12,7 @@ from optikit.core.method import Method
 from optikit.core.run import Run
 from optikit.core.storage import Json
 from optikit.core.weights import weight_store
-from optikit.prompts.method import posed
+from optikit.programs.turns import fitted_to, posed
 from optikit.prompts.paraphrase import Paraphraser, ServedParaphraser
 from optikit.prompts.proposer import Proposer
 from optikit.study.prepared import PreparedTask
@@ -48,10 +48,11 @@ class Runner:
     def run(self, budget: int = BUDGET, journal: Path | None = None) -> CheckedRun:
         before = self.counter.calls
         problem = posed(self.method, self.task.problem(SEED), SEED)
-        self.method.check(problem, Budget(budget))
+        method = fitted_to(problem, self.method)
+        method.check(problem, Budget(budget))
         with weight_store(None) as weights:
             evaluator = self.task.evaluator(weights, problem)
-            method = _WithStandIns(method=self.method)
+            method = _WithStandIns(method=method)
             outcome = run_method(
                 method, problem, evaluator, Budget(budget), SEED, journal=journal, weights=weights
             )

@@ -6,7 +6,7 @@ after each slice. The winner replaces the champion only if it clearly beats it.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
@@ -16,27 +16,31 @@ from optikit.core.errors import Refused
 from optikit.core.method import Several
 from optikit.core.problem import Problem
 from optikit.core.run import Run
+from optikit.programs.problem import ProgramProblem
 from optikit.prompts.fitting import Fit
 from optikit.prompts.method import PromptMethod, require_queries
 from optikit.prompts.problem import PromptProblem
 
 from .halving import affordable, cost, lead, slice_sizes, winner
 from .moves import Move, Moves
+from .program_moves import ProgramMoves
+from .programs import ProgramRace
 from .tracks import PromptTrack, SpaceTrack, Track
 
 
 class Race(PromptMethod):
     """Races changes to the prompt, drops the losers early, and fits how the answer is read."""
 
-    needs = "a labelled task, or a noisy function"
-    takes_functions = True
+    needs = "a labelled task, a program, or a noisy function"
+    takes_functions = takes_programs = True
 
     fit: Fit = "readout"
     """The most that may be fitted to the model's outputs: an offset for each label, or also a readout of the
     likeliest next tokens. With none, the result is plain text that can be pasted anywhere."""
     moves: Several[Move] | None = None
     """The kinds of change to try. The default is template+edit. If the model is served or a function, or a
-    proposer is named, it also has examples and propose, where mode and shots allow them."""
+    proposer is named, it also has examples and propose, where mode and shots allow them. On a program the
+    default is propose+examples with such a model, and otherwise edit+examples."""
     proposer: str | None = None
     """The model that writes sentences for the move propose. It takes the same values as in opro."""
     candidates: PositiveInt = 24
@@ -55,7 +59,9 @@ class Race(PromptMethod):
 
     def check(self, problem: Problem, budget: Budget) -> None:
         require_queries(budget, 2 * len(problem.examples), "scoring the start and one rival")
-        if isinstance(problem, PromptProblem):
+        if isinstance(problem, ProgramProblem):
+            self._program_moves(problem)
+        if isinstance(problem, PromptProblem | ProgramProblem):
             return
         if len(problem.examples) == 1:
             raise Refused("It needs examples or noise seeds to race on. Use local, optuna or nevergrad.")
@@ -63,6 +69,9 @@ class Race(PromptMethod):
             raise Refused(f"{given[0]} is an option for prompts, and this is a function. Drop it.")
 
     def search(self, run: Run) -> StopReason:
+        if isinstance(run.problem, ProgramProblem):
+            moves = ProgramMoves(run, self._program_moves(run.problem), self.proposer, self.shots)
+            return ProgramRace(run, moves, self.evidence).search(self.candidates, self.patience)
         track, stale = self.track(run), 0
         champion = track.start
         track.set_best(champion, track.examples([champion]))
@@ -95,6 +104,17 @@ class Race(PromptMethod):
             if self.mode != "examples":
                 moves.append("propose")
         return moves
+
+    def _program_moves(self, problem: ProgramProblem) -> Sequence[Move]:
+        self.require_own_start()
+        shows = problem.traced and self.shots != 0 and self.mode != "instruction"
+        possible: list[Move] = ["propose", "edit", *["examples"] * shows]  # type: ignore[list-item]
+        if odd := [move for move in self.moves or () if move not in possible]:
+            raise Refused(
+                f"The move {odd[0]} does not apply to this program. Choose from: {', '.join(possible)}."
+            )
+        unused = "propose" if problem.is_local and not self.proposer else "edit"
+        return self.moves or [move for move in possible if move != unused]
 
 
 def _within_tokens(

@@ -20,7 +20,7 @@ from optikit.prompts.proposer import PROPOSER_CALLS
 from optikit.tasks.split import drawn
 from optikit.tasks.task import Example
 
-from ..proposing import excerpt
+from ..proposing import correction, excerpt
 
 Move = Literal["template", "edit", "examples", "labels", "propose"]
 
@@ -124,7 +124,7 @@ class Moves:
         is_prose = outline(problem.start.instruction).is_prose
         for _ in range(min(PROPOSALS, len(wrong), calls)):
             errors = {example: answers[example] for example in self._shuffled(wrong)[:ERRORS_SHOWN]}
-            sentence = first_sentence(run.ask(helper, request(prompt, errors)))
+            sentence = first_sentence(run.ask(helper, request(prompt, errors, problem)))
             if sentence and (instruction := extended(prompt.instruction, sentence, is_prose)):
                 yield replace(prompt, instruction=instruction), {"edit": "propose", "phrase": sentence}
 
@@ -155,10 +155,12 @@ def respellings(labels: Sequence[str]) -> list[tuple[str, ...]]:
     return [words for words in spellings if words != labels and len({*filter(None, words)}) == len(labels)]
 
 
-def request(prompt: Prompt, answers: dict[Example, str]) -> str:
+def request(prompt: Prompt, answers: dict[Example, str], problem: PromptProblem) -> str:
+    feedback = problem.feedback(list(answers), list(answers.values()))
     errors = (
-        f"Input: {excerpt(text)}\nIts answer: {excerpt(answer)}\nRight answer: {excerpt(label)}"
-        for (text, label), answer in answers.items()
+        f"Input: {excerpt(row.input)}\nIts answer: {excerpt(answer)}\n"
+        + correction(row, said, "Right answer:")
+        for (row, answer), said in zip(answers.items(), feedback, strict=True)
     )
     return REQUEST.format(instruction=prompt.instruction, errors="\n\n".join(errors))
 

@@ -93,9 +93,9 @@ class PromptTrack:
         reads_out = self.smooth and "readout" in self._fits
         self.start = Rival(replace(problem.start, top_tokens=TOP_TOKENS * reads_out))
         self.least_slice = max(LEAST_EXAMPLES, LEAST_FOR_A_LABEL * len(problem.labels))
-        self._answer_values = cache(
-            lambda gold: [problem.metric.of_set([gold], [said]) for said in (*problem.labels, "")]
-        )
+        by_row = problem.metric.takes("row")
+        values = cache(lambda gold, _: [problem.metric.of_set([gold], [x]) for x in (*problem.labels, "")])
+        self._answer_values = lambda example: values(example.label, by_row and example.input)
 
     def examples(self, points: Sequence[Rival]) -> Sequence[Example]:
         shown = {example for rival in points for example in rival.prompt.examples}
@@ -135,7 +135,7 @@ class PromptTrack:
         """Return each example's expected metric, if the answer were drawn by its probability."""
         gold = [example.label for example in examples]
         chances = np.column_stack([np.nan_to_num(np.exp(logprobs)), np.isnan(logprobs[:, 0])])  # Or no label.
-        merits = (chances * list(map(self._answer_values, gold))).sum(axis=1)
+        merits = (chances * list(map(self._answer_values, examples))).sum(axis=1)
         if isinstance(self._problem.metric.of_set, Mean):
             return merits
         counts = Counter(gold)  # The other metrics weigh every label the same.

@@ -25,8 +25,18 @@ def pause(seconds: float = 0.0) -> None:
         raise Cancelled
 
 
-def for_each(work: Callable[[Item], None], items: Sequence[Item], concurrency: int) -> None:
-    """Do the work on every item. After an error no more is begun, and the first error is raised."""
+def for_each(
+    work: Callable[[Item], None],
+    items: Sequence[Item],
+    concurrency: int,
+    meanwhile: Callable[[], None] | None = None,
+) -> None:
+    """Do the work on every item. After an error no more is begun, and the first error is raised.
+
+    The calling thread calls `meanwhile` again and again, which should itself wait a little.
+    """
+    if len(items) == 1 and _stopped.get() and not meanwhile:
+        return work(items[0])  # As a part of an outer batch, it stops when that does.
     waiting, stopped, errors = iter(items), threading.Event(), list[BaseException]()
     ended = [threading.Event() for _ in items[:concurrency]]
 
@@ -47,8 +57,9 @@ def for_each(work: Callable[[Item], None], items: Sequence[Item], concurrency: i
             # Daemons, so that a request that hangs cannot keep the process from ending.
             threading.Thread(target=copy_context().run, args=(serve, done), daemon=True).start()
         for done in ended:
-            while not done.wait(POLL_SECONDS):
-                pass
+            while not done.wait(POLL_SECONDS / 100 if meanwhile else POLL_SECONDS):
+                if meanwhile:
+                    meanwhile()
     except BaseException:
         stopped.set()
         deadline = time.monotonic() + GRACE_SECONDS
@@ -57,3 +68,4 @@ def for_each(work: Callable[[Item], None], items: Sequence[Item], concurrency: i
         raise
     if errors:
         raise errors[0]
+    return None

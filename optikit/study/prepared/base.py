@@ -15,6 +15,7 @@ from optikit.core.method import Method
 from optikit.core.sources import Snapshot, snapshot
 from optikit.core.storage import Json, digest
 from optikit.core.weights import WeightStore
+from optikit.models.base import Model
 from optikit.results.folder import folder_name
 from optikit.results.result import Result
 from optikit.study.settings import Settings
@@ -93,5 +94,12 @@ class PreparedTask(ABC):
     def check(self, problem: Any) -> None:  # noqa: B027
         """Raise `Refused` if the posed problem cannot be evaluated."""
 
-    def prepare(self) -> None:  # noqa: B027
-        """Load what evaluating takes, or raise `InputError`."""
+    @property
+    def models(self) -> list[Model]:
+        """The models that evaluating takes: the study's, and any judge."""
+        return []
+
+    def prepare(self) -> None:
+        """Load the models or try their servers, or raise `InputError`."""
+        for model in self.models:
+            model.prepare()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from optikit.analysis.statistics import LEVEL, Sample, paired
+from optikit.analysis.statistics import Sample
 from optikit.core.budget import Spend
 from optikit.core.driver import Outcome
 from optikit.core.errors import InputError, Refused
@@ -18,57 +18,63 @@ from optikit.core.meter import Bill
 from optikit.core.method import Method
 from optikit.core.storage import Json, digest, stable_json
 from optikit.core.weights import WeightStore
+from optikit.models.base import Model, estimated_tokens
 from optikit.prompts.answers import NoAnswer, refusal
 from optikit.prompts.copying import copied
 from optikit.prompts.evaluator import PromptEvaluator, fetch_outputs
+from optikit.prompts.json_metrics import right_value
+from optikit.prompts.judge import DATA, RUBRIC, Rubric
 from optikit.prompts.method import PromptMethod, require_room
-from optikit.prompts.metrics import Metric, accuracy, balanced_accuracy, find_metric
+from optikit.prompts.metrics import METRICS, Metric, accuracy, balanced_accuracy, find_metric
 from optikit.prompts.outputs import FIRST_REPLY_TOKENS, ReplyRules
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt, start_of
 from optikit.prompts.reading import Reader
 from optikit.prompts.remarks import count_of, doubtful_replies, remarks
+from optikit.prompts.score import part_means
+from optikit.prompts.user_metric import InRow
 from optikit.results.folder import METRIC
 from optikit.results.result import Change, Result
 from optikit.study.prepared.base import Fields, PreparedTask
-from optikit.study.settings import Settings, require_prices
+from optikit.study.prepared.gains import gain_of, largest_changes
+from optikit.study.settings import Settings
 from optikit.tasks.split import split_task
 from optikit.tasks.task import Example, References, Task, references
 
 TIMED_EXAMPLES = 16
 # A right answer of more words than these is prose, and not a short final answer.
 PROSE_WORDS = 6
-# Of the examples that got better, and of those that got worse.
-CHANGES_SHOWN = 2
-SHOWN_CHARACTERS = 200
+# The first limit on a reply, where no right answer shows its length.
+OPEN_REPLY_TOKENS = 256
 
 
 class PreparedPromptTask(PreparedTask):
     def __init__(self, task: Task, settings: Settings) -> None:
         self.name, self.settings, self.fingerprint = task.name, settings, settings.fingerprint()
-        self._metric, self._split = find_metric(settings.metric, task.free_text), split_task(task, settings)
+        self._metric = metric = find_metric(settings.metric, task.free_text)
+        task = _with_rows(task, metric)
+        self._split, self._judged = split_task(task, settings), metric.takes("judge")
+        if metric is METRICS["json_fields"]:
+            for example in task.examples + (task.test or ()):
+                right_value(example.label)  # So that a wrong one shows before anything is spent.
         _require_one_chat(task, settings)
         reader = Reader(settings.answer)
         whole = task.free_text and _keeps_replies_whole(self._metric, self._split.pool)
-        self._rules = ReplyRules(reader, not settings.reply_tokens, whole)
+        self._rules = ReplyRules(reader, not settings.reply_tokens, whole, metric.takes("raw_reply"))
         self._start = self._starting_prompt(task)
         # A system message is among the settings already, and each of a sweep's has the same folder.
         self.content = _content(
             replace(task, instruction=None) if task.conversation and settings.system_message else task
         )
-        self._reading = {
-            "columns": list(task.input_format.columns),
-            "between": task.input_format.between and list(task.input_format.between),
+        self._reading = task.input_format.to_json() | {
             "header": task.header,
             "stored_labels": task.stored_labels,
-        } | ({"variables": list(task.input_format.variables)} if task.input_format.variables else {})
+        }
         self._reading |= {"whole_replies": whole} if task.free_text else {}
         self._test_set_hash = digest([example.input for example in self._split.test])
         self.warnings = task.warnings + self._split.warnings
         self._helper_prices, self._inputs_as_read = settings.helper_prices(), task.inputs_as_read
-        # With a local model, only a served helper costs money.
-        if settings.caps.money is not None and (settings.language_model.served or not self._helper_prices):
-            require_prices(settings.language_model)
+        settings.check_prices(settings.language_model, self._judged)
         self._versions: dict[str, str] = {}
         # Most runs of a task share their start, and with the cache off it is still tested once.
         self._known: dict[tuple[str, ...], list[tuple[Json, Json]]] = {}
@@ -77,7 +83,8 @@ class PreparedPromptTask(PreparedTask):
         settings = self.settings
         # An application reads what its model writes, and so must we if the measured gain is to hold there.
         served_chat = task.conversation and settings.language_model.served and settings.scoring == "auto"
-        if not (task.free_text or served_chat or settings.answer != "auto"):
+        for_the_metric = self._metric.takes("raw_reply", "judge")
+        if not (task.free_text or served_chat or for_the_metric or settings.answer != "auto"):
             return start_of(task)
         usual = _reply_tokens(self._split.pool) if task.free_text else FIRST_REPLY_TOKENS
         rule = self.fingerprint.get("answer", None if task.free_text else "auto")
@@ -101,8 +108,9 @@ class PreparedPromptTask(PreparedTask):
             raise Refused("Free text or --answer needs a model that writes. Give it a `generate`.")
         require_room(problem, problem.start)
 
-    def prepare(self) -> None:
-        self.settings.language_model.prepare()
+    @property
+    def models(self) -> list[Model]:
+        return [self.settings.language_model, *([self.settings.judging.model] if self._judged else [])]
 
     @property
     def functions(self) -> dict[str, Any]:
@@ -111,16 +119,21 @@ class PreparedPromptTask(PreparedTask):
             "the model": self.settings.language_model.source,
             "the metric": metric and metric.function,
             "the rule for answers": self._rules.function,
+            "the judge": self.settings.judging.model.source if self._judged else None,
         }
         return {what: function for what, function in found.items() if function is not None}
 
     def begin_run(self, folder: Path | None, versions: dict[str, str]) -> None:
         self._versions = versions
         if metric := self._metric.users_own:
-            metric.begin_run(folder and folder / METRIC, versions["the metric"])
+            version = versions["the metric"] + versions.get("the judge", "")
+            metric.begin_run(
+                folder and folder / METRIC, version, self.settings.judging if self._judged else None
+            )
 
     def evaluator(self, weights: WeightStore, problem: PromptProblem) -> PromptEvaluator:
-        return PromptEvaluator(self.settings.language_model, weights, problem.start, self._rules)
+        judged = self._metric if self._judged else None
+        return PromptEvaluator(self.settings.language_model, weights, problem.start, self._rules, judged)
 
     def about(self, method: Method) -> Fields:
         shared = self.settings.language_model.name
@@ -191,10 +204,12 @@ class PreparedPromptTask(PreparedTask):
                 *remarks(best, self._rules, start_notes, notes),
                 *self.settings.language_model.notes(),
             ),
-            "request": self._request(),
+            "request": self.settings.request_fields(),
             "refusals": self._refusals([*test, *test, *unshown], [*of_start, *outputs, *on_score_set]),
             "cut_inputs": evaluator.count_cut(best, [*unshown, *test]),
             "changed": self._changed(before, after),
+            "part_values": part_means(metric.parts(gold, after)),
+            "start_part_values": part_means(metric.parts(gold, before)),
             **self._gain(gold, before, after),
         }
         if fields["gain_established"] and fields["refusals"]:
@@ -222,12 +237,23 @@ class PreparedPromptTask(PreparedTask):
     def test_bill(self, problem: PromptProblem, candidate: Prompt) -> Bill:
         self.prepare()  # The way of scoring sets how many requests an example takes.
         estimate = PromptEvaluator(self.settings.language_model).estimate
-        return estimate(problem.start, self._split.test) + estimate(candidate, self._split.test)
+        bill = estimate(problem.start, self._split.test) + estimate(candidate, self._split.test)
+        return bill + self._judging_bill(self._split.test).times(2)
+
+    def _judging_bill(self, examples: Sequence[Example]) -> Bill:
+        """Guess that the judge is asked once for each row, about its input and a reply."""
+        if not (self._judged and self._metric.users_own):
+            return Bill()
+        rubric = getattr(self._metric.users_own.function, "text", "")
+        texts = (RUBRIC + DATA + rubric + "".join(example) for example in examples)
+        tokens = [estimated_tokens(text) + self._start.reply_tokens // 2 for text in texts]
+        return self.settings.judging.model.estimate(tokens, (), OPEN_REPLY_TOKENS // 2)
 
     def cost(self, problem: PromptProblem, candidate: Prompt, queries: int) -> Spend:
         caps, examples, model = self.settings.caps, problem.examples, self.settings.language_model
         price = PromptEvaluator(model).price(candidate, examples)
-        tokens, money = price.tokens / len(examples), price.money / len(examples)
+        tokens = price.tokens / len(examples)
+        money = (price.money + self._judging_bill(examples).money) / len(examples)
         if caps.tokens is not None:
             queries = min(queries, int(caps.tokens / tokens))
         # Only a local model can be timed for nothing.
@@ -243,29 +269,19 @@ class PreparedPromptTask(PreparedTask):
     def _plain_evaluator(self) -> PromptEvaluator:
         return PromptEvaluator(self.settings.language_model, rules=self._rules)
 
-    def _request(self) -> dict[str, Json]:
-        """Return the fields of a request for a reply. A limit that we chose is no part of the prompt."""
-        fields = self.settings.language_model.request_fields()
-        limits = [key for key in ("max_tokens", "max_completion_tokens") if key in fields]
-        return {key: x for key, x in fields.items() if key not in limits or not self._rules.grow}
-
     def _gain(self, gold: list[str], before: list[str], after: list[str]) -> Fields:
         """Return the prompt's gain over its start, by a paired test over the test examples."""
         scores: Fields = {}
         if self._metric.name != "balanced_accuracy":
             scores = {
-                "test_value_parts": tuple(self._metric.parts(gold, after)),
-                "start_test_value_parts": tuple(self._metric.parts(gold, before)),
+                "test_value_parts": tuple(map(float, self._metric.parts(gold, after))),
+                "start_test_value_parts": tuple(map(float, self._metric.parts(gold, before))),
             }
         new, old = (
             Sample.of_runs(gold, [said], [scores.get(key, ())])
             for said, key in ((after, "test_value_parts"), (before, "start_test_value_parts"))
         )
-        gain, _ = paired([replace(new, values=new.values - old.values)])
-        return scores | {
-            "gain_interval": None if gain.low is None else (gain.low, gain.high),
-            "gain_established": gain.value > 0 and gain.p is not None and gain.p < LEVEL,
-        }
+        return scores | gain_of(old, new)
 
     def _refusals(self, rows: list[Example], outputs: list[Json]) -> tuple[Json, ...]:
         reasons = {
@@ -282,20 +298,9 @@ class PreparedPromptTask(PreparedTask):
         def merit(row: Example, said: str) -> float:
             return self._metric.of_set([row.label], [said])
 
-        rows = [
-            (row, old, new)
-            for row, old, new in zip(self._split.test, before, after, strict=True)
-            if old != new
-        ]
-        moves = sorted(
-            ((merit(row, new) - merit(row, old), (*row, old, new)) for row, old, new in rows),
-            key=lambda x: -x[0],
-        )
-        better = [texts for move, texts in moves[:CHANGES_SHOWN] if move > 0]
-        worse = [texts for move, texts in moves[-CHANGES_SHOWN:] if move < 0]
-        return tuple(
-            Change._make(x[:SHOWN_CHARACTERS] + "…" * (len(x) > SHOWN_CHARACTERS) for x in texts)
-            for texts in better + worse
+        rows = zip(self._split.test, before, after, strict=True)
+        return largest_changes(
+            (merit(row, new) - merit(row, old), (*row, old, new)) for row, old, new in rows if old != new
         )
 
     @cached_property
@@ -338,13 +343,28 @@ def _keeps_replies_whole(metric: Metric, pool: Sequence[Example]) -> bool:
     A user's metric may parse the reply itself. Right answers that are prose, JSON or worked out are compared
     with all of it, except by the metric `number`.
     """
+    if metric.name in ("json_fields", "set_f1") and not metric.users_own:
+        return metric.name == "json_fields"
     rights = [row.label for row in pool[:100]]
     formed = sum(len(x.split()) > PROSE_WORDS or Reader().text(x).answer != x for x in rights)
     return bool(metric.users_own) or (metric.name != "number" and 2 * formed > len(rights))
 
 
 def _plain(answer: str) -> str:
-    return answer or ""
+    return str(answer)
+
+
+def _with_rows(task: Task, metric: Metric) -> Task:
+    """Give each right answer its row, if the metric takes one. A rubric's judge is shown the input alone."""
+    if not (metric.users_own and metric.takes("row")):
+        return task
+    rows = {} if isinstance(metric.users_own.function, Rubric) else task.records()
+
+    def with_row(example: Example) -> Example:
+        return Example(example.input, InRow.of(example, rows.get(example.input, example.input)))
+
+    test = task.test and tuple(map(with_row, task.test))
+    return replace(task, examples=tuple(map(with_row, task.examples)), test=test)
 
 
 def _unshown(problem: PromptProblem, prompt: Prompt) -> list[Example]:
@@ -353,7 +373,8 @@ def _unshown(problem: PromptProblem, prompt: Prompt) -> list[Example]:
 
 def _reply_tokens(pool: Sequence[Example]) -> int:
     """Room for all but the longest twentieth of the right replies, even at two bytes a token."""
-    return 8 + int(np.quantile([len(example.label.encode()) for example in pool], 0.95)) // 2
+    lengths = [len(example.label.encode()) for example in pool if example.label]
+    return 8 + int(np.quantile(lengths, 0.95)) // 2 if lengths else OPEN_REPLY_TOKENS
 
 
 def _content(task: Task) -> str:
@@ -367,4 +388,7 @@ def _content(task: Task) -> str:
         sorted(task.examples),
         *own * any(own),
         *[stable_json(task.conversation)] * bool(task.conversation),
+        *sorted(
+            repr(row.label.row) for row in task.examples + (task.test or ()) if isinstance(row.label, InRow)
+        ),
     )

@@ -1,0 +1,194 @@
+"""Runs a user's function on many rows at once, and carries the model calls that it makes.
+
+A served model is asked at once, from the row's own thread. Calls to a local model wait until every row has
+made one or has ended, and then share a batch. So a batch does not depend on which thread was quicker.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import NamedTuple, NoReturn
+
+from optikit.core.meter import NOTHING, Meter
+from optikit.core.storage import Json, digest
+from optikit.models.base import Model, estimated_tokens
+from optikit.models.messages import Chat, Message, Reply, Request, Response, prompt_key
+from optikit.models.served.batch import POLL_SECONDS, Cancelled, for_each, pause
+
+# If no row moves for this long, some may be waiting for a lock that a caller holds. The batch then goes.
+STALL_SECONDS = 5.0
+
+
+class Halt(BaseException):
+    """Ends a row from inside the user's function. Not an `Exception`, which that function might swallow."""
+
+
+class _Waiting(NamedTuple):
+    model: Model
+    request: Request
+    chat: Chat
+    response: Future[Response]
+
+
+class Caller:
+    """One row's way to the models. An error in a call is never the row's own, and so ends all the work."""
+
+    def __init__(self, batches: "_Batches", row: int) -> None:
+        self._batches, self._row = batches, row
+        self.repeat = 0
+        """Which run of the same row this is."""
+        self._asked: list[Json] = []
+        self._alone = threading.Lock()
+        self.failure: BaseException | None = None
+        self.estimate = NOTHING
+        """What the row's calls would cost if none were cached."""
+
+    def ask(self, model: Model, messages: Sequence[Message], request: Request, attempt: int = 0) -> Response:
+        # A random model must answer anew when a row asks again, or is repeated.
+        draw = self.repeat, attempt or self._asked.count(messages)
+        chat = Chat(messages, draw if any(draw) and not model.checkpoint else None)
+        self._asked.append(messages)
+        try:
+            pause()
+            if self.failure:
+                raise self.failure
+            if model.batches:
+                with self._alone:
+                    response = self._batches.wait_for(self._row, model, chat, request)
+            else:
+                [response] = model.respond([chat], request)
+        except BaseException as error:
+            self.fail(error)
+        written = estimated_tokens(response.reply or "")
+        self.estimate += model.estimate([estimated_tokens(chat)], (), 2 * written)
+        return response
+
+    def fail(self, error: BaseException) -> NoReturn:
+        self.failure = self.failure or error
+        raise Halt from None
+
+
+def run_rows(work: Callable[[int, Caller], None], count: int, at_once: int) -> None:
+    """Call `work` with each row's number and caller. The first error is raised, and stops the rest."""
+    batches = _Batches(count, at_once)
+
+    def run(row: int) -> None:
+        caller = Caller(batches, row)
+        try:
+            try:
+                work(row, caller)
+            finally:
+                if caller.failure:  # Whatever the user's function made of it.
+                    raise caller.failure from None
+        except BaseException as error:
+            batches.close(error)
+            raise
+        batches.row_ended()
+
+    try:
+        for_each(run, range(count), at_once, meanwhile=batches.serve)
+    finally:
+        batches.close(Cancelled())
+
+
+class _Batches:
+    def __init__(self, rows: int, at_once: int) -> None:
+        self._unfinished, self._at_once = rows, at_once
+        self._waiting: dict[int, _Waiting] = {}
+        self._changed = threading.Condition()
+        self._moved_at, self._patience = time.monotonic(), STALL_SECONDS
+        self._closed_by: BaseException | None = None
+
+    def wait_for(self, row: int, model: Model, chat: Chat, request: Request) -> Response:
+        if saved := Meter.current().replies.known.get(_key(model, chat, request)):
+            return _response(saved)
+        with self._changed:
+            if self._closed_by:
+                raise self._closed_by
+            self._waiting[row] = call = _Waiting(model, request, chat, Future())
+            self._moved()
+        return call.response.result()
+
+    def row_ended(self) -> None:
+        with self._changed:
+            self._unfinished -= 1
+            self._moved()
+
+    def close(self, cause: BaseException) -> None:
+        with self._changed:
+            self._closed_by = self._closed_by or cause
+            while self._waiting:
+                self._waiting.popitem()[1].response.set_exception(self._closed_by)
+
+    def serve(self) -> None:
+        """Answer the waiting calls if their batch is due. The main thread does this, so Ctrl-C ends it."""
+        with self._changed:
+            if not self._changed.wait_for(self._is_full, POLL_SECONDS if self._unfinished else 0):
+                if not self._waiting or time.monotonic() - self._moved_at < self._patience:
+                    return
+                self._patience = 0.0
+            calls = [call for _, call in sorted(self._waiting.items())]
+        try:
+            responses = _answered(calls)
+        except BaseException as error:
+            self.close(error)
+            raise
+        with self._changed:
+            for row in [row for row, call in self._waiting.items() if call.response in responses]:
+                future = self._waiting.pop(row).response
+                future.set_result(responses[future])
+            self._moved_at = time.monotonic()
+
+    def _is_full(self) -> bool:
+        return len(self._waiting) >= min(self._unfinished, self._at_once)
+
+    def _moved(self) -> None:
+        self._moved_at = time.monotonic()
+        if self._is_full():
+            self._changed.notify()
+
+
+def _answered(calls: list[_Waiting]) -> dict[Future[Response], Response]:
+    """Each reply is saved, so that a step whose prompt has not changed is not computed again."""
+    replies = Meter.current().replies
+    keys = [_key(call.model, call.chat, call.request) for call in calls]
+    groups: dict[tuple[Model, Request], dict[str, Chat]] = {}
+    for key, call in zip(keys, calls, strict=True):
+        groups.setdefault((call.model, call.request), {})[key] = call.chat
+    found: dict[str, Json] = {}
+    for (model, request), chats in groups.items():
+        room = model.room(request.labels, request.max_tokens)
+        for key, tokens in zip(chats, model.count_tokens(list(chats.values())), strict=True):
+            if tokens > room:
+                found[key] = _stored(
+                    Response(refused=f"it has {tokens:,} tokens, and there is room for {room:,}")
+                )
+        fitting = {key: chat for key, chat in chats.items() if key not in found}
+        found.update(
+            zip(fitting, map(_stored, cached_responses(model, [*fitting.values()], request)), strict=True)
+        )
+    replies.save(found)
+    return {call.response: _response(found[key]) for key, call in zip(keys, calls, strict=True)}
+
+
+def cached_responses(model: Model, prompts: Sequence[str], request: Request) -> list[Response]:
+    """Ask a model through the shared cache. A served one caches each row itself."""
+    if model.served or not model.identity or not prompts:
+        return model.respond(prompts, request) if prompts else []
+    key = digest("responses", model.identity, list(map(prompt_key, prompts)), request)
+    stored = Meter.current().cache.fetch(key, lambda: list(map(_stored, model.respond(prompts, request))))
+    return list(map(_response, stored))
+
+
+def _key(model: Model, chat: Chat, request: Request) -> str:
+    return digest(model.scope, prompt_key(chat), request)
+
+
+def _stored(response: Response) -> Json:
+    return [*response, response.reply is not None and response.reply.cut]
+
+
+def _response(stored: Json) -> Response:
+    reply, *rest, cut = stored
+    return Response(None if reply is None else Reply(reply, cut), *rest)

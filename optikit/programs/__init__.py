@@ -1,0 +1,1 @@
+"""Programs: a user's function with several named prompts."""

@@ -1,0 +1,83 @@
+"""A program's metric, which is given each output with its row."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jmespath
+
+from optikit.core.errors import InputError
+from optikit.models.awaiting import called
+from optikit.models.calls import Caller
+from optikit.models.json_replies import as_text
+from optikit.programs.rows import Row, plain, row_of
+from optikit.prompts.judge import Judging, Rubric
+from optikit.prompts.metrics import METRICS, find_metric, own_metric
+from optikit.prompts.options import MetricSource, answer_form
+from optikit.prompts.score import Score
+from optikit.prompts.user_metric import declared_by
+from optikit.tasks.task import Example, References
+
+OFFERED = ("row", "right", "judge")
+
+
+class Grader:
+    def __init__(self, source: MetricSource | None, label_column: str | None) -> None:
+        if source is None:
+            raise InputError("A program needs a metric. Give ProgramTask one, as in metric=grade.")
+        self._column, self._whole_lists = label_column, answer_form(source) != "text"
+        self.function: Callable[..., Any] | None
+        self.name, self.function = own_metric(source) or (find_metric(source, free_text=True).name, None)
+        self._right_by_position, self.takes = False, list[str]()
+        if self.function:
+            self._right_by_position = bool(label_column) and _second_parameter(self.function) not in OFFERED
+            self.takes = declared_by(self.function, "The metric", 1 + self._right_by_position, OFFERED)
+        needs_right = not self.function or ("right" in self.takes and not isinstance(self.function, Rubric))
+        if needs_right and label_column is None:
+            raise InputError(f"The metric {self.name} needs right answers. Give ProgramTask a label_column.")
+        if self.name == "bleu" and not self.function:
+            raise InputError("A program is scored row by row, and BLEU is not. Use chrf.")
+
+    def example(self, value: Any) -> Example:
+        """Return a row with its right answer as text, which is empty if it has none."""
+        row = Row.of(value)
+        right = self._right(row)
+        if isinstance(right, list) and right and not self._whole_lists:
+            return Example(row, References(list(map(as_text, right))))
+        return Example(row, "" if right is None else as_text(right))
+
+    def lacks_its_answer(self, example: Example) -> bool:
+        return self._column is not None and not example.label and not isinstance(self.function, Rubric)
+
+    def __call__(self, output: Any, example: Example, judging: Judging | None, caller: Caller) -> Score:
+        row = row_of(example)
+        if not self.function:
+            score = Score.of(METRICS[self.name].of_example(example.label, as_text(plain(output))))
+            hint = f"The right answer is {example.label}" * (score < 100)
+            return Score(score, score.feedback or hint, score.parts)
+        offered = {"row": copy.deepcopy(row.value), "right": self._right(row)}
+        if judging:
+            offered["judge"] = judging.judge_for(self.function, caller)
+        if isinstance(self.function, Rubric):
+            output, offered["row"] = plain(output), plain(row.value)
+        right = [offered["right"]] * self._right_by_position
+        return Score.of(called(self.function, output, *right, **{name: offered[name] for name in self.takes}))
+
+    def _right(self, row: Row) -> Any:
+        if self._column is None:
+            return None
+        data = plain(row.value)
+        if isinstance(data, Mapping) and self._column in data:
+            return data[self._column]
+        try:
+            return jmespath.search(self._column, data)
+        except ValueError:
+            raise InputError(
+                f"label_column {self._column!r} is no key of the rows, and no JMESPath. Mend it."
+            ) from None
+
+
+def _second_parameter(function: Callable[..., Any]) -> str:
+    """With a `label_column`, a second parameter of another name is the right answer, as for a prompt."""
+    return [*inspect.signature(function).parameters, "row", "row"][1]

@@ -1,0 +1,133 @@
+"""What a program is given on each row: `llm`, or the texts of its `prompts`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from optikit.models.awaiting import Threads
+from optikit.models.base import Model, estimated_tokens
+from optikit.models.calls import Caller, Halt
+from optikit.models.messages import Message, Reply, Request
+from optikit.models.replies import without_thinking
+from optikit.programs.program import NamedPrompt, Program
+from optikit.tasks.variables import filled
+
+Turns = str | Sequence[Message]
+
+
+class CallRefused(Exception):
+    """The model will not answer one call, which is too long or was filtered."""
+
+
+@dataclass
+class Trace:
+    """What happened on one row."""
+
+    program: Program
+    calls: list[dict[str, str]] = field(default_factory=list)
+    """Each call's `prompt` by name, its `input` and its `reply`, in the order in which they began."""
+    used: set[str] = field(default_factory=set)
+    tokens: list[int] = field(default_factory=list)
+    """The estimated length of each request."""
+    cut: bool = False
+    refused: str | None = None
+    passed_limit: bool = False
+
+    def use(self, name: str) -> NamedPrompt:
+        prompt = self.program[name]
+        self.used.add(name)
+        return prompt
+
+
+class Prompts(Mapping[str, str]):
+    """The prompts' texts by name. It notes which are read."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+
+    def __getitem__(self, name: str) -> str:
+        return self._trace.use(name).instruction
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._trace.program.texts)
+
+    def __len__(self) -> int:
+        return len(self._trace.program.prompts)
+
+
+@dataclass
+class Llm:
+    """Calls the study's model with one of the named prompts, under the run's caps."""
+
+    trace: Trace
+    model: Model
+    caller: Caller
+    request: Request
+    max_calls: int
+
+    def __call__(self, name: str, text: Turns = (), /, **variables: Any) -> Any:
+        """Return the reply, without its thinking.
+
+        Args:
+            name: The prompt, which is sent as the system message.
+            text: The user's turn, or a list of messages. Without it, the prompt is sent as the user's turn.
+            variables: Values for the prompt's variables, such as `{topic}`.
+        """
+        return self._begun(name, text, variables)()
+
+    def complete(self, messages: Sequence[Message]) -> Reply:
+        """Return the reply to messages that are sent as they are, and that the trace does not show."""
+        self._count(messages)
+        return self._reply(messages)
+
+    def _begun(self, name: str, text: Turns, variables: dict[str, Any]) -> Callable[[], Reply]:
+        """Give the call its place in the trace, and return the rest of it, which waits for the model."""
+        prompt = self.trace.use(name)
+        instruction = filled(prompt.instruction, {key: str(value) for key, value in variables.items()})
+        messages = prompt.messages(instruction, _turns(text))
+        self._count(messages)
+        call = {"prompt": name, "input": messages[-1]["content"], "reply": ""}
+        self.trace.calls.append(call)
+
+        def finish() -> Reply:
+            reply = self._reply(messages)
+            call["reply"] = str(reply)
+            return reply
+
+        return finish
+
+    def _count(self, messages: Sequence[Message]) -> None:
+        if len(self.trace.tokens) >= self.max_calls:
+            self.trace.passed_limit = True
+            raise Halt
+        self.trace.tokens.append(sum(estimated_tokens(turn["content"]) for turn in messages))
+
+    def _reply(self, messages: Sequence[Message]) -> Reply:
+        response = self.caller.ask(self.model, messages, self.request)
+        if response.refused or response.reply is None:
+            self.trace.refused = response.refused
+            raise CallRefused(f"{self.model.name} refused the call, since {response.refused}.")
+        self.trace.cut |= response.reply.cut
+        return Reply(without_thinking(response.reply), response.reply.cut)
+
+
+class AsyncLlm(Llm):
+    """The `llm` of an `async` program, whose calls are awaited."""
+
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        self._threads = Threads(in_order=self.model.batches)
+
+    async def __call__(self, name: str, text: Turns = (), /, **variables: Any) -> Reply:
+        return await self._threads.run(self._begun(name, text, variables))
+
+
+def _turns(text: Any) -> list[Message]:
+    if isinstance(text, str):
+        return [{"role": "user", "content": str(text)}]
+    if isinstance(text, list | tuple) and all(
+        isinstance(x, Mapping) and isinstance(x.get("role"), str) and isinstance(x.get("content"), str)
+        for x in text
+    ):
+        return [{"role": turn["role"], "content": str(turn["content"])} for turn in text]
+    raise TypeError(f"llm takes a prompt's name, then a text or a list of messages, and not {text!r:.60}.")

@@ -1,0 +1,60 @@
+"""The candidate of a search on a program: one prompt for each name."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from optikit.core.errors import choices
+from optikit.core.storage import Json
+from optikit.models.messages import Message
+
+
+@dataclass(frozen=True)
+class Demo:
+    """A worked example: one call from a run that succeeded."""
+
+    input: str
+    reply: str
+    row: str
+    """A hash of the row that it came from. That row is run without it, since it gives the answer away."""
+
+
+@dataclass(frozen=True)
+class NamedPrompt:
+    name: str
+    instruction: str
+    examples: tuple[Demo, ...] = ()
+
+    def messages(self, instruction: str, turns: list[Message]) -> list[Message]:
+        """Return the instruction as the system message, the examples as turns, and then the call's own turns.
+
+        With no turns, the instruction is itself the user's.
+        """
+        pairs = (pair for x in self.examples for pair in (("user", x.input), ("assistant", x.reply)))
+        shown = [{"role": role, "content": text} for role, text in pairs]
+        if not turns:
+            return [*shown, {"role": "user", "content": instruction}]
+        return [*[{"role": "system", "content": instruction}] * bool(instruction), *shown, *turns]
+
+
+@dataclass(frozen=True)
+class Program:
+    prompts: tuple[NamedPrompt, ...]
+
+    def __getitem__(self, name: str) -> NamedPrompt:
+        if name not in self.texts:
+            raise KeyError(f"There is no prompt {name!r}. {choices(str(name), self.texts)}")
+        return next(prompt for prompt in self.prompts if prompt.name == name)
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return {prompt.name: prompt.instruction for prompt in self.prompts}
+
+    def changed(self, name: str, **changes: Any) -> "Program":
+        return Program(tuple(replace(x, **changes) if x.name == name else x for x in self.prompts))
+
+    def without_row(self, row: str) -> "Program":
+        kept = (replace(x, examples=tuple(d for d in x.examples if d.row != row)) for x in self.prompts)
+        return Program(tuple(kept))
+
+    def to_json(self) -> Json:
+        return asdict(self)

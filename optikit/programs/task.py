@@ -1,0 +1,122 @@
+"""A user's program as a task."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from optikit.core.errors import InputError
+from optikit.core.plugins import load_object
+from optikit.programs.program import NamedPrompt, Program
+from optikit.programs.rows import listed_rows
+from optikit.prompts.options import MetricSource
+from optikit.prompts.user_metric import declared_by
+from optikit.tasks.task import MAX_INSTRUCTION
+
+MAX_PROMPTS, MAX_REPEATS = 100, 100
+OFFERED = ("row", "llm", "prompts")
+
+
+@dataclass(frozen=True, eq=False)
+class ProgramTask:
+    """Your own function, whose named prompts are optimized together. Pass it to `optimize` or `compare`.
+
+    Example:
+        def answer(row, llm):
+            query = llm("search", row["question"])
+            return llm("reply", f"{find(query)}\\n\\n{row['question']}")
+
+        prompts = {"search": "Write a search query.", "reply": "Answer from the passage."}
+        task = optikit.ProgramTask(answer, rows, metric=lambda output, row: output == row["answer"],
+                                   prompts=prompts)
+    """
+
+    function: Callable[..., Any]
+    """The program, which may be `async`. It takes the `row`, and either `llm` to call the study's model or
+    `prompts` to get the texts for a client of its own. It runs on several rows at once, in threads."""
+    rows: Any = field(repr=False)
+    """A list of rows of any shape, a file, a data frame or a dataset."""
+    _: KW_ONLY
+    prompts: Mapping[str, str]
+    """The prompts to start from, by name."""
+    metric: MetricSource | None = None
+    """A function of the output, which may also take `row`, `right` and `judge`. It may instead be
+    judge:RUBRIC_FILE or, with `label_column`, the name of a metric for free text."""
+    label_column: str | None = None
+    """The key or JMESPath of each row's right answer, if the metric takes one."""
+    name: str = ""
+    """The name shown in reports and used for the task's folder. The default is the function's."""
+    test_rows: Any = field(default=None, repr=False)
+    """Your own test set. By default one is split off from the rows."""
+    repeats: int = 1
+    """How often a random program is run on each row. Each run is a query."""
+    max_calls: int = 20
+    """The most calls of `llm` that one row may make. A row that makes more scores lowest."""
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InputError(f"{self.function!r:.60} is no function. Give the program first, then its rows.")
+        prompts = self.prompts
+        texts = [*prompts, *prompts.values()] if isinstance(prompts, Mapping) else []
+        if not (texts and all(isinstance(text, str) and text.strip() for text in texts)):
+            raise InputError(
+                'prompts needs a text for each name, as in prompts={"reply": "Answer briefly."}.'
+            )
+        if len(prompts) > MAX_PROMPTS or max(map(len, texts)) > MAX_INSTRUCTION:
+            raise InputError(
+                f"The limit is {MAX_PROMPTS} prompts of {MAX_INSTRUCTION:,} characters each. "
+                "Leave out what needs no editing."
+            )
+        if (
+            not all(type(x) is int and x > 0 for x in (self.repeats, self.max_calls))
+            or self.repeats > MAX_REPEATS
+        ):
+            raise InputError(
+                f"repeats runs from 1 to {MAX_REPEATS}, and max_calls from 1 up. Give whole numbers."
+            )
+        if not {"llm", "prompts"} & {*self.takes}:
+            raise InputError("The program has no way to its prompts. Give it a parameter `llm` or `prompts`.")
+        object.__setattr__(
+            self, "name", self.name or getattr(self.function, "__name__", "program").strip("<>")
+        )
+        # A generator can be read only once, and a relative path only from this folder.
+        for key in "rows", "test_rows":
+            if key == "rows" or getattr(self, key) is not None:
+                object.__setattr__(self, key, listed_rows(getattr(self, key)))
+
+    @cached_property
+    def row_by_position(self) -> bool:
+        """Whether the row goes to a first parameter that has another name."""
+        first = next(iter(inspect.signature(self.function).parameters), "row")
+        return first not in OFFERED
+
+    @cached_property
+    def takes(self) -> list[str]:
+        return declared_by(self.function, "The program", self.row_by_position, OFFERED)
+
+    @property
+    def start(self) -> Program:
+        return Program(tuple(NamedPrompt(name, text) for name, text in self.prompts.items()))
+
+    @property
+    def sources(self) -> dict[str, Any]:
+        """The user's code that results depend on, by what it is."""
+        return {"the program": self.function}
+
+    def built(self, program: Program) -> Any:
+        """Return what a result gives as its `best`."""
+        return program.texts
+
+
+def load_program(source: Any) -> ProgramTask | None:
+    """Return the task that `file.py:name` names, or `None` if the source has another form."""
+    if isinstance(source, ProgramTask):
+        return source
+    if not isinstance(source, str) or not source.partition(".py:")[2].isidentifier():
+        if isinstance(source, str) and source.endswith(".py"):
+            raise InputError(f"{source} does not say which task. Write {source}:name.")
+        return None
+    if not isinstance(task := load_object(source), ProgramTask):
+        raise InputError(f"{source} is no ProgramTask. Name a variable of the file that holds one.")
+    return task

@@ -1,0 +1,130 @@
+"""One prompt of a program, shown to a method as an ordinary prompt problem. The other prompts stay fixed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from optikit.core.budget import Spend
+from optikit.core.errors import Refused
+from optikit.core.storage import Json, digest
+from optikit.models.base import UNKNOWN_CONTEXT, estimated_tokens
+from optikit.models.checkpoint import Checkpoint
+from optikit.models.json_replies import as_text
+from optikit.programs.evaluator import FIRST_REPLY_TOKENS
+from optikit.programs.problem import ProgramProblem, succeeded
+from optikit.programs.program import Demo, Program
+from optikit.prompts.metrics import Mean, Metric
+from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt, Template
+from optikit.prompts.score import Score
+from optikit.tasks.conversation import INPUT, Conversation
+from optikit.tasks.task import Example
+from optikit.tasks.variables import variables_in
+
+AS_SYSTEM_MESSAGE = Conversation((("system", ""), ("user", f"{{{INPUT}}}")), 0, (INPUT,))
+
+
+class Graded(str):
+    """A program's output as text, with the score that it was given."""
+
+    score: Score
+
+    @classmethod
+    def of(cls, output: Json) -> "Graded":
+        made = cls(as_text(output.get("output", "")))
+        made.score = Score(output["score"], output["feedback"], output["parts"])
+        return made
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnePrompt(PromptProblem):
+    """Its examples are the program's rows. A prompt that shows a row shows the call that was made on it."""
+
+    program: Program
+    name: str
+    traced: bool
+    demos: dict[Example, Demo] | None = field(repr=False)
+    """The calls that can be shown, by their rows. Before any row has run, they are not known."""
+
+    @classmethod
+    def of(
+        cls, problem: ProgramProblem, program: Program, name: str, outputs: Sequence[Json] = ()
+    ) -> "OnePrompt":
+        start = Prompt(
+            program[name].instruction, (), (), Template("", "", "", ""), conversation=AS_SYSTEM_MESSAGE
+        )
+        return cls(
+            *(start, problem.examples, problem.task, (), problem._model, problem.device),
+            metric=Metric(problem.metric_name, Mean(lambda answer, _: answer.score)),  # type: ignore[attr-defined]
+            _helper_prices=problem._helper_prices,
+            program=program,
+            name=name,
+            traced=problem.traced,
+            demos=problem.demos(name, problem.examples, outputs) if outputs else None,
+        )
+
+    def program_with(self, prompt: Prompt) -> Program:
+        """A prompt that shows no row keeps the examples that an earlier turn gave it."""
+        examples = self._shown(prompt.examples) or self.program[self.name].examples
+        return self.program.changed(self.name, instruction=prompt.instruction, examples=examples)
+
+    def are_right(self, examples: Sequence[Example], answers: Sequence[str]) -> list[bool]:
+        return succeeded(self.example_scores(examples, answers)) if answers else []
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return False
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        raise Refused("A program has no weights to train. Use race, gepa or grips.")
+
+    @property
+    def room(self) -> int:
+        return self._model.room((), FIRST_REPLY_TOKENS) if self.traced else UNKNOWN_CONTEXT
+
+    def count_tokens(self, prompt: Prompt, inputs: Sequence[str] = ("",)) -> list[int]:
+        shown = tuple(Example(x.input, x.reply) for x in self._shown(prompt.examples))
+        texts = [replace(prompt, examples=shown).render(text) for text in inputs]
+        return self._model.count_tokens(texts) if self.traced else list(map(estimated_tokens, texts))
+
+    def fits(self, prompt: Prompt) -> bool:
+        """The program fills the prompt's variables, so it must keep them."""
+        own = self.program[self.name].instruction
+        return {*variables_in(prompt.instruction)} == {*variables_in(own)} and super().fits(prompt)
+
+    def _shown(self, rows: Sequence[Example]) -> tuple[Demo, ...]:
+        """Return the rows' calls. A row that did not succeed gives its place to one that did."""
+        if self.demos is None:
+            return tuple(Demo(row.input, row.label, "") for row in rows)
+        own = [self.demos[row] for row in rows if row in self.demos]
+        if len(own) < len(rows):
+            salt = digest(rows)
+            own += sorted(self.demos.values(), key=lambda demo: digest(salt, demo.row))
+        return tuple({demo.row: demo for demo in own}.values())[: len(rows)]
+
+
+@dataclass(frozen=True)
+class OnePromptEvaluator:
+    """Passes each request on to the program's own run, which pays for it."""
+
+    view: OnePrompt
+    evaluate: Callable[[Sequence[Program], Sequence[Example]], list[list[Json]]]
+
+    identity = None
+    cached_by_row = True
+
+    def encode(self, candidate: Prompt) -> Json:
+        return self.view.program_with(candidate).to_json()
+
+    def candidate_key(self, candidate: Prompt) -> str:
+        return digest(self.encode(candidate))
+
+    def example_key(self, example: Example) -> str:
+        return example.input
+
+    def price(self, candidate: Prompt, examples: Sequence[Example]) -> Spend:
+        return Spend()
+
+    def outputs(self, candidate: Prompt, examples: Sequence[Example]) -> list[Any]:
+        return list(map(Graded.of, self.evaluate([self.view.program_with(candidate)], examples)[0]))

@@ -1,0 +1,132 @@
+"""The changes that make a program's rivals."""
+
+import re
+from collections.abc import Mapping, Sequence
+from textwrap import shorten
+
+from optikit.core.run import Run
+from optikit.core.storage import Json
+from optikit.models.json_replies import as_text
+from optikit.programs.problem import ProgramProblem
+from optikit.programs.program import Program
+from optikit.programs.view import OnePrompt
+from optikit.prompts.edit_space import EditSpace
+from optikit.prompts.phrases import load_splitter
+from optikit.prompts.proposals import mended
+from optikit.prompts.proposer import PROPOSER_CALLS
+
+from ..proposing import excerpt, feedback_on, program_proposer
+from .moves import MOST_SHOTS, Move
+
+PROPOSALS_IN_A_ROW = 4
+# Of a row's calls, the helper is shown this many of the first and as many of the last.
+CALLS_SHOWN = 3
+REQUEST = """A program calls a language model with these named prompts:
+
+{prompts}
+
+It did badly on these rows. Each shows the calls that it made, its output, and the feedback that it got.
+
+{traces}
+
+Find the prompt that is at fault, and rewrite it so that such mistakes no longer happen. Keep all that it \
+does well, and any variables in braces. Add the general rules and facts that the feedback teaches, since the \
+model will not see the feedback, and do not quote the rows. End with the whole new text, in this form:
+
+<prompt name="NAME">the new text</prompt>"""
+
+Change = tuple[Program, list[Json]]
+"""A new program, with the steps that made it."""
+
+_TAGGED = re.compile(
+    r"""<prompt name=["']?([^"'>\n]{1,200})["']?>((?:(?!<prompt name=).)*?)</prompt>""", re.DOTALL
+)
+
+
+class ProgramMoves:
+    def __init__(self, run: Run, kinds: Sequence[Move], proposer: str | None, shots: int | None) -> None:
+        self._run, self._proposer, self._shots = run, proposer, shots or MOST_SHOTS
+        self._problem: ProgramProblem = run.problem
+        self.turns = [x for x in kinds for _ in range(PROPOSALS_IN_A_ROW if x == "propose" else 1)]
+        """The kinds of move, in the order in which they are tried again and again."""
+        self._tried = {self._problem.start}
+
+    def change(
+        self, kind: Move, program: Program, outputs: Mapping[int, Json], failures: list[int]
+    ) -> Change | None:
+        """Return a program that has not been tried, if the move finds one. `outputs` are by row number."""
+        used = [name for name in program.texts if any(name in outputs[row]["used"] for row in failures)]
+        if not used:
+            return None
+        name = used[self._run.rng.integers(len(used))]
+        if kind == "propose":
+            change = self._propose(program, name, {row: outputs[row] for row in failures})
+        else:
+            change = self._edit(program, name) if kind == "edit" else self._examples(program, name, outputs)
+        if change is None or change[0] in self._tried:
+            return None
+        self._tried.add(change[0])
+        return change
+
+    def _edit(self, program: Program, name: str) -> Change | None:
+        view, rng = OnePrompt.of(self._problem, program, name), self._run.rng
+        split = load_splitter("phrase" if rng.integers(2) else "sentence")
+        original = self._problem.start[name].instruction
+        space = EditSpace(view.start, split, lambda _: (), view.fits, ("del", "swap"), original=original)
+        if not (draft := space.neighbour(space.start, rng)):
+            return None
+        return view.program_with(space.decode(draft)), [{"prompt": name, **draft.steps[0]}]
+
+    def _examples(self, program: Program, name: str, outputs: Mapping[int, Json]) -> Change | None:
+        examples = [self._problem.examples[row] for row in outputs]
+        demos = list(
+            {x.row: x for x in self._problem.demos(name, examples, [*outputs.values()]).values()}.values()
+        )
+        shown = tuple(demos[n] for n in self._run.rng.permutation(len(demos))[: self._shots])
+        step = {"prompt": name, "edit": "show", "phrase": f"{len(shown)} examples"}
+        return (program.changed(name, examples=shown), [step]) if shown else None
+
+    def _propose(self, program: Program, name: str, failures: Mapping[int, Json]) -> Change | None:
+        """The helper chooses the prompt. A reply that does not say which is taken to be for `name`."""
+        run, left = self._run, self._run.remaining_helper_calls
+        if (PROPOSER_CALLS - run.spent.helper_calls if left is None else left) <= 0:
+            return None
+        helper = program_proposer(self._problem, self._proposer)
+        request = REQUEST.format(
+            prompts="\n\n".join(
+                f'<prompt name="{key}">{text}</prompt>' for key, text in program.texts.items()
+            ),
+            traces="\n\n".join(_trace(self._problem.examples[row].input, x) for row, x in failures.items()),
+        )
+        reply, steps = run.ask(helper, request), []
+        for key, text in dict(_TAGGED.findall(reply) or [(name, _unfenced(reply))]).items():
+            old = program.texts.get(key)
+            if old and (new := mended(text.strip(), old, ())) not in (None, old):
+                program = program.changed(key, instruction=new)
+                steps.append({"prompt": key, "edit": "rewrite", "phrase": _news(old, str(new))})
+        return program, steps
+
+
+def _trace(row: str, output: Json) -> str:
+    calls = output["calls"]
+    lines = [f"Row: {excerpt(row)}"]
+    for call in calls[:CALLS_SHOWN] + calls[CALLS_SHOWN:][-CALLS_SHOWN:]:
+        lines += [
+            f"Input to {call['prompt']}: {excerpt(call['input'])}",
+            f"Its reply: {excerpt(call['reply'])}",
+        ]
+    lines += [f"Output: {excerpt(as_text(output['output']))}"] if "output" in output else []
+    return "\n".join([*lines, f"Feedback: {feedback_on(output)}"])
+
+
+def _unfenced(reply: str) -> str:
+    if "<prompt" in reply:
+        return ""  # Its form is broken, so where the text ends is not known.
+    _, fence, rest = reply.partition("```")
+    return rest.partition("\n")[2].rpartition("```")[0] if fence else reply
+
+
+def _news(old: str, new: str) -> str:
+    """Return the start of what is new in a text, for the report's list of steps."""
+    added = [new[a:b] for a, b in load_splitter("sentence")(new) if new[a:b] not in old]
+    return shorten(" ".join(added) or new, 100, placeholder="…")
