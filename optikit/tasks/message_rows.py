@@ -16,12 +16,12 @@ def is_messages(cell: Any) -> bool:
     return (
         is_list(cell)
         and all(isinstance(x, Mapping) and isinstance(x.get("role"), str) for x in cell)
-        and any("content" in x and x["role"] in (*SYSTEM_ROLES, "user", "assistant") for x in cell)
+        and any("content" in x and _role(x) in (*SYSTEM_ROLES, "user", "assistant") for x in cell)
     )
 
 
 def ends_in_reply(cell: Any) -> bool:
-    return is_messages(cell) and cell[-1]["role"] == "assistant"
+    return is_messages(cell) and _role(cell[-1]) == "assistant"
 
 
 def reply_in(messages: Any) -> str:
@@ -29,7 +29,7 @@ def reply_in(messages: Any) -> str:
 
 
 def system_in(cell: Any) -> str:
-    found = [x for x in cell if x["role"] in SYSTEM_ROLES] if is_messages(cell) else []
+    found = [x for x in cell if _role(x) in SYSTEM_ROLES] if is_messages(cell) else []
     # Evals write worked examples as system messages with names.
     lines = (f"{x['name']}: {_content(x)}" if x.get("name") else _content(x) for x in found)
     return "\n".join(lines).strip()
@@ -38,10 +38,14 @@ def system_in(cell: Any) -> str:
 def input_in(messages: Any, without: Collection[Part]) -> str:
     """Return the one message that is left, or else a `role: text` line for each."""
     kept = messages[:-1] if "reply" in without and ends_in_reply(messages) else messages
-    kept = [x for x in kept if not ("system" in without and x["role"] in SYSTEM_ROLES)]
+    kept = [x for x in kept if _role(x) not in SYSTEM_ROLES or ("system" not in without and _content(x))]
     if len(kept) == 1:
         return _content(kept[0])
-    return "\n".join(f"{x.get('name') or x['role']}: {_content(x)}" for x in kept)
+    return "\n".join(f"{x.get('name') or _role(x)}: {_content(x)}" for x in kept)
+
+
+def _role(message: Mapping[str, Any]) -> str:
+    return message["role"].strip().casefold()
 
 
 def _content(message: Mapping[str, Any]) -> str:

@@ -97,6 +97,10 @@ LAYOUTS = {
         [dict(messages=turns(user=[dict(type="text", text=x)], assistant=y), tools=[]) for x, y in ROWS],
         ROWS,
     ),
+    "fine-tuning with capitals": (
+        [dict(messages=turns(System="", User=x, Assistant=y)) for x, y in ROWS],
+        ROWS,
+    ),
     "evals": ([dict(input=turns(system=SYSTEM, user=x), ideal=y) for x, y in ROWS], ROWS),
     "evals with lists": ([dict(input=turns(user=x), ideal=[y]) for x, y in ROWS], ROWS),
     "evals of one message": ([dict(input=turns(system=x), ideal=y) for x, y in ROWS], ROWS),
