@@ -26,10 +26,13 @@ if TYPE_CHECKING:
     from optikit.core.space import Space
     from optikit.models.base import LanguageModel
     from optikit.models.trained import load_trained
+    from optikit.programs.task import ProgramTask
+    from optikit.programs.with_dspy import from_dspy
     from optikit.prompts.method import PromptMethod, SpaceMethod, require_labels, require_queries
     from optikit.prompts.phrases import load_splitter
     from optikit.prompts.problem import PromptProblem
     from optikit.prompts.prompt import Prompt, Template
+    from optikit.prompts.score import Score
     from optikit.report.formats import render
     from optikit.report.plots import save_plots
     from optikit.results.loading import Results, load_result, load_results
@@ -57,6 +60,7 @@ _HOMES = {
     "Permutation": "core.params",
     "Probe": "results.probe",
     "Problem": "core.problem",
+    "ProgramTask": "programs.task",
     "Progress": "core.run",
     "Prompt": "prompts.prompt",
     "PromptMethod": "prompts.method",
@@ -65,6 +69,7 @@ _HOMES = {
     "Result": "results.result",
     "Results": "results.loading",
     "Run": "core.run",
+    "Score": "prompts.score",
     "Several": "core.method",
     "Space": "core.space",
     "SpaceMethod": "prompts.method",
@@ -76,6 +81,7 @@ _HOMES = {
     "estimate": "api.optimize",
     "evaluate": "api.optimize",
     "export": "api.export",
+    "from_dspy": "programs.with_dspy",
     "inspect_task": "api.inspection",
     "list_methods": "api.inspection",
     "load_model": "api.loading",

@@ -1,0 +1,543 @@
+import asyncio
+import json
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Literal
+
+import dspy
+import pytest
+import toy_program as toy
+from dspy.clients import base_lm, model_metadata
+from dspy.evaluate import SemanticF1, answer_exact_match
+from dspy.utils import DummyLM
+
+import optikit
+from optikit.benchmarks.mock_server import MODEL, MockServer
+from optikit.cli.main import main
+from optikit.core.sources import changes_in, snapshot, source_record
+from optikit.programs import dspy_task
+from optikit.programs.dspy_adapter import PlainAdapter
+
+EXAMPLES = [dspy.Example(row).with_inputs("note") for row in toy.ROWS]
+APP = """
+import dspy, optikit, pydantic
+
+class Number(pydantic.BaseModel):
+    digits: str
+
+class Find(dspy.Signature):
+    "Read the note. Guess wildly. Name its number."
+    note: str = dspy.InputField(desc="short")
+    number: str = dspy.OutputField()
+
+def look(word: str):
+    return word.upper()
+
+class Notes(dspy.Module):
+    def __init__(self):
+        self.find = dspy.Predict(Find, temperature=0.5)
+        self.say = dspy.Predict("number -> answer")
+        self.spare = dspy.ReAct(dspy.Signature("a -> b: Number", "Be an agent."), tools=[look])
+        self.spare.react.demos = [dspy.Example(a="one")]
+        self.spare._compiled = True
+        self.tries = dspy.BestOfN(self.spare, 2, lambda given, said: len(said), 1)
+
+    def forward(self, note):
+        return self.say(number=self.find(note=note).number)
+
+def model(prompts):
+    spoilt = ["wildly" in x and x[-1] in "369" for x in prompts]
+    return ["?" if bad else x.split()[-1] for x, bad in zip(prompts, spoilt)]
+
+rows = [{"note": f"note {n}", "answer": str(n)} for n in range(80)]
+task = optikit.from_dspy(Notes(), rows, lambda gold, pred: gold.answer == pred.answer, adapter="plain")
+"""
+COMMAND = [
+    "app.py:task",
+    "--model",
+    "app.py:model",
+    "--score-size",
+    "12",
+    "--test-size",
+    "20",
+    "--budget",
+    "90",
+]
+
+
+class Notes(dspy.Module):
+    def __init__(self):
+        self.find = dspy.Predict(dspy.Signature("note -> number", toy.PROMPTS["find"]))
+        self.say = dspy.Predict(dspy.Signature("number -> answer", toy.PROMPTS["say"]))
+
+    def forward(self, note):
+        return self.say(number=self.find(note=note).number)
+
+
+def notes_with(**methods):
+    """Return a module with the same predictors, and only these methods."""
+    return type("Other", (dspy.Module,), {"__init__": Notes.__init__, **methods})()
+
+
+def task(module=None, rows=EXAMPLES, metric=answer_exact_match, **options):
+    return optikit.from_dspy(module or Notes(), rows, metric, **{"adapter": "plain", **options})
+
+
+def spied(program, reply=toy.reply, method="no-search", **options):
+    """Return a run's result, and the messages of each of its calls."""
+    seen = []
+
+    def model(messages):
+        seen.append(messages)
+        return reply("\n\n".join(turn["content"] for turn in messages))
+
+    return toy.optimize(method, program, model=model, **options), seen
+
+
+def failure_of(program, **options):
+    result = toy.evaluate(program, **options)
+    assert not result.finished and result.test_value is None
+    return result.message
+
+
+def replying(*texts):
+    """Return a DSPy model that gives these replies as they are."""
+    replies = iter(texts)
+
+    def complete(request):
+        message = dspy.lm15.Message.assistant(next(replies))
+        return dspy.lm15.Response(None, "x", message, "stop", dspy.lm15.Usage())
+
+    return dspy.LM("local/x", engine=SimpleNamespace(complete=complete), cache=False)
+
+
+@pytest.fixture(scope="module")
+def usual():
+    return toy.evaluate(task()).test_value_parts
+
+
+@pytest.fixture
+def app(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("app.py").write_text(APP)
+
+
+@pytest.mark.parametrize("method", ["race", "opro", "gepa"])
+def test_the_best_is_an_optimized_copy_and_the_module_is_left_alone(method):
+    module = Notes()
+    module.say.lm = DummyLM([])
+    before = repr(module), dict(vars(module.find))
+    result = toy.optimize(method, task(module))
+    assert result.test_value > result.start_test_value and type(result.best) is Notes
+    assert {name: x.signature.instructions for name, x in result.best.named_predictors()} == result.prompts
+    assert (repr(module), vars(module.find)) == before and not module.find.demos
+    assert result.best.find.lm is None and type(result.best.say.lm) is DummyLM
+    assert vars(result.best.find).keys() == vars(module.find).keys()
+
+
+def test_examples_become_demos_after_the_predictors_own_and_the_copy_sends_what_was_measured(tmp_path):
+    module, own = Notes(), dspy.Example(note="note 900", number="900")
+    module.find.demos = [own]
+    result, seen = spied(
+        program := task(module), method="example-search:shots=2", budget=60, out=tmp_path / "out"
+    )
+    assert [turn["content"] for turn in seen[0][1:3]] == ["note 900", "900"]
+    best = program.built(optikit.load_result(tmp_path / "out").program)
+    assert best.dump_state() == result.best.dump_state() and best.find.demos[0] == own
+    assert [(x.inputs().keys(), x.number == x.answer) for x in best.say.demos] == [(["number"], True)] * 2
+    best.save(tmp_path / "best.json")
+    (loaded := Notes()).load(tmp_path / "best.json")
+    number = json.loads(result.test_predictions[0])["answer"]
+    with dspy.context(lm=(lm := replying("1")), adapter=program.adapter):
+        loaded.say(number=number)
+    assert lm.history[0]["messages"] in seen
+    with pytest.raises(optikit.InputError, match="no program with the prompts predict"):
+        task(dspy.ChainOfThought("note -> answer")).built(result.program)
+
+
+def test_rows_share_batches_and_one_copy_of_the_module(monkeypatch):
+    program, sizes, copies, copy_of = task(), [], [], dspy_task._copy_of
+    monkeypatch.setattr(dspy_task, "_copy_of", lambda module: copies.append(1) or copy_of(module))
+    toy.evaluate(
+        program, model=lambda prompts: sizes.append(len(prompts)) or toy.model(prompts), concurrency=12
+    )
+    assert sizes[0] == 12 and len(copies) == 2  # The other is `best`.
+
+
+def test_dspys_cache_history_and_price_list_are_not_used(monkeypatch, usual):
+    touched, module, history = [], Notes(), len(base_lm.GLOBAL_HISTORY)
+    monkeypatch.setitem(vars(dspy), "cache", None)
+    monkeypatch.setattr(model_metadata.urllib.request, "urlopen", lambda *x, **_: touched.append(x))
+    module.find.update_config(cache=True)
+    assert toy.evaluate(task(module)).test_value_parts == usual
+    assert not touched and len(base_lm.GLOBAL_HISTORY) == history
+    assert "litellm" not in sys.modules
+
+
+def test_every_model_of_the_module_gives_way_to_the_studys(usual):
+    def forward(self, note):
+        with dspy.context(lm=DummyLM([])):
+            number = self.frozen.find(note=note).number
+        return self.say(number=number, lm=self.strong)
+
+    module = notes_with(forward=forward)
+    del module.find
+    module.frozen, module.strong = Notes(), DummyLM([])
+    module.frozen.set_lm(DummyLM([]))
+    module.frozen._compiled = True
+    result = toy.evaluate(task(module))
+    assert result.test_value_parts == usual and list(result.prompts) == ["say"]
+
+
+def test_a_model_that_cannot_be_replaced_is_never_called_even_if_the_module_catches_everything():
+    outside = DummyLM([{"x": "1"}])
+
+    def forward(self, note):
+        try:
+            return outside(note)
+        except BaseException:
+            return Notes.forward(self, note)
+
+    assert "The module calls dummy itself" in failure_of(task(notes_with(forward=forward)))
+    assert next(outside.answers) == {"x": "1"}
+
+
+async def awaiting(self, note):
+    found, _ = await asyncio.gather(self.find.acall(note=note), self.find.acall(note=f"{note}!"))
+    return await self.say.acall(number=found.number)
+
+
+def in_parallel(self, note):
+    pairs = [(self.find, {"note": text}) for text in (note, f"{note}!")]
+    found, _ = dspy.Parallel(num_threads=2, disable_progress_bar=True)(pairs)
+    return self.say(number=found.number)
+
+
+@pytest.mark.parametrize("methods", [{"aforward": awaiting}, {"forward": in_parallel}])
+def test_async_and_parallel_calls_are_metered_and_limited(methods, usual, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    module = notes_with(**methods)
+    assert toy.evaluate(task(module)).test_value_parts == usual
+    with MockServer(lambda text: {toy.reply(text.replace("\n", "\n\n")): 1.0}) as mock:
+        result = toy.evaluate(task(module), model=MODEL, base_url=mock.url)
+    assert result.test_value_parts == usual and result.total_tokens == mock.read + mock.written
+    assert "more than 1 calls" in failure_of(task(module, max_calls=1))
+
+
+@pytest.mark.filterwarnings("ignore:dspy.TwoStepAdapter is deprecated")
+def test_the_second_model_of_a_two_step_adapter_is_refused():
+    assert "calls dummy itself" in failure_of(task(adapter=dspy.TwoStepAdapter(DummyLM([]))))
+
+
+def test_a_thread_without_dspys_context_cannot_reach_the_configured_model(monkeypatch):
+    def forward(self, note):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(Notes.forward, self, note).result()
+
+    monkeypatch.setitem(sys.modules["dspy.dsp.utils.settings"].main_thread_config, "lm", lm := DummyLM([]))
+    assert "Use dspy.Parallel" in failure_of(task(notes_with(forward=forward))) and not lm.history
+
+
+def test_a_models_failure_passes_through_dspy_and_is_not_retried():
+    asked = []
+
+    def model(prompts):
+        asked.extend(prompts)
+        raise optikit.Outage("It is down.")
+
+    best_of = dspy.BestOfN(Notes(), N=3, reward_fn=lambda *_: 0, threshold=1)
+    assert "It is down." in failure_of(task(best_of), model=model)
+    assert len(asked) == len(set(asked))
+
+
+def test_the_copies_that_best_of_n_makes_are_optimized_too():
+    result = toy.optimize(
+        "example-search:shots=1", task(dspy.BestOfN(Notes(), 2, lambda *_: 0, 1)), budget=48
+    )
+    assert result.test_value == 1 and list(result.prompts) == ["module.find", "module.say"]
+
+
+def test_a_predictor_that_is_called_twice_shows_its_last_call():
+    def forward(self, note):
+        return self.steps["say"](number=f"again {self.steps['say'](number=note).answer}")
+
+    module = notes_with(forward=forward)
+    module.steps = {"say": vars(module).pop("say")}
+    result = toy.optimize("example-search:shots=1", task(module), budget=48)
+    assert result.best.steps["say"].demos[0].number.startswith("again") and "steps[say]" in result.prompts
+    assert "No row used the prompt 'find'" in " ".join(result.remarks)
+
+
+@pytest.mark.parametrize("empty", ["", " "])
+def test_an_empty_instruction_starts_as_dspys_default_sentence(empty):
+    module = dspy.Predict("note -> answer")
+    module.signature.instructions = empty
+    result, seen = spied(task(module, toy.ROWS))
+    assert result.prompts == {"self": seen[0][0]["content"]} and "Given the fields" in result.prompts["self"]
+    assert result.test_value == 1
+
+
+@pytest.mark.parametrize(
+    ("adapter", "form"),
+    [
+        (None, "<plan>Read.</plan><answer>N</answer>"),
+        (dspy.ChatAdapter(), "[[ ## plan ## ]]\nRead.\n[[ ## answer ## ]]\nN"),
+        (dspy.JSONAdapter(), '{"plan": "Read.", "answer": "N"}'),
+        (PlainAdapter(), "plan: Read.\nanswer: N"),
+    ],
+)
+def test_chain_of_thought_runs_and_shows_examples_in_the_configured_adapter(adapter, form):
+    def reply(text):
+        *shown, number = re.findall(r"note (\d+)", text)
+        return form.replace("N", number if "".join(text.split()).count("Read.") == len(shown) > 0 else "0")
+
+    rows = [{"note": f"note {n}", "answer": str(n * (n % 2))} for n in range(80)]
+    with dspy.context(adapter=adapter):
+        program = task(dspy.ChainOfThought("note -> answer"), rows, adapter=None)
+    result, seen = spied(program, reply, "example-search:shots=1", budget=48)
+    assert (
+        type(program.adapter) is type(adapter or dspy.XMLAdapter())
+        and not result.failed_rows
+        and result.start_test_value > 0
+    )
+    assert any(turn["role"] == "assistant" and "Read." in turn["content"] for x in seen for turn in x)
+
+
+@pytest.mark.parametrize("adapter", [dspy.JSONAdapter(), "plain", None])
+def test_react_calls_its_tools_and_its_trace_can_be_shown(adapter):
+    def double(number: int):
+        return f"gave {2 * number}"
+
+    def reply(text):
+        last = text.rpartition("note ")[2]
+        found = re.search(r"gave (\d+)", last)
+        args = {"answer": found[1]} if found else {"number": int(re.match(r"\d+", last)[0])}
+        calls = {"tool_calls": [{"name": "submit" if found else "double", "args": args}]}
+        if adapter is None:
+            return f"<next_thought>Go.</next_thought><tool_calls>{json.dumps(calls)}</tool_calls>"
+        if adapter == "plain":
+            return f"next_thought: Go.\ntool_calls: {json.dumps(calls)}"
+        return json.dumps({"next_thought": "Go.", "tool_calls": calls})
+
+    rows = [{"note": f"note {n}", "answer": str(2 * n)} for n in range(30)]
+    program = task(dspy.ReAct("note -> answer", tools=[double]), rows, adapter=adapter)
+    result, seen = spied(program, reply, "example-search:shots=1", budget=12, score_size=4, test_size=4)
+    assert result.test_value == 1 and "`double`" in result.prompts["react"]
+    assert any(x[2]["role"] == "assistant" and "submit" in x[2]["content"] for x in seen if x[2:])
+
+
+def test_images_are_refused():
+    module = notes_with(forward=lambda self, note: self.see(photo=dspy.Image("data:image/png;base64,AAAA")))
+    module.see = dspy.Predict("photo: dspy.Image -> answer")
+    assert "image content" in failure_of(task(module))
+
+
+def five(gold, pred, trace, pred_name, pred_trace):
+    assert (trace, pred_name, pred_trace) == (None, None, None) and gold.inputs().keys() == ["note"]
+    return dspy.Prediction(score=gold.answer == pred.answer, feedback=f"Say {gold.answer}, please.")
+
+
+async def later(example, pred):
+    return float(example.answer == pred.answer)
+
+
+@pytest.mark.parametrize(
+    "metric", [five, later, lambda x, y, trace=None: optikit.Score(x.answer == y.answer)]
+)
+def test_every_form_of_metric_gives_the_same_scores(metric, usual):
+    assert toy.evaluate(task(rows=toy.ROWS, metric=metric)).test_value_parts == usual and 0 < sum(usual) < 30
+
+
+def test_a_metrics_feedback_and_the_calls_reach_the_helper():
+    _, seen = spied(task(metric=five), method="race:moves=propose")
+    request = next(x[-1]["content"] for x in seen if "<prompt name=" in x[-1]["content"])
+    assert re.search(r'Input to find: {"note": "note \d+"}\nIts reply: {"number"', request)
+    assert re.search(r"Feedback: .*Say \d+, please", request)
+
+
+def judged(example, pred, trace=None):
+    try:
+        return dspy.Predict("answer -> good: bool")(answer=pred.answer).good
+    except Exception:
+        return 0
+
+
+def test_a_metrics_predictors_call_the_judge(usual):
+    def judge(messages):
+        return str(messages[-1]["content"].isdigit())
+
+    result = toy.evaluate(task(metric=judged), judge_model=judge)
+    assert result.test_value_parts == usual and result.total_tokens > toy.evaluate(task()).total_tokens
+
+
+def test_a_module_can_be_the_metric():
+    rows = [dspy.Example(question=x["note"], response=x["answer"]).with_inputs("question") for x in toy.ROWS]
+    program = task(dspy.Predict("question -> response"), rows, SemanticF1())
+    result = toy.evaluate(program, judge_model=lambda messages: "plan: Look.\nrecall: 0.5\nprecision: 0.5")
+    assert (result.test_value, result.metric) == (0.5, "SemanticF1")
+
+
+def test_a_judges_failure_is_never_a_score():
+    assert "cannot read its judge's reply 'Hm'" in failure_of(
+        task(metric=judged), judge_model=lambda messages: "Hm"
+    )
+    assert "no usable answer" in failure_of(task(metric=judged), judge_model=lambda messages: "")
+    assert "no finite number" in failure_of(task(metric=lambda x, y: dspy.Prediction(feedback="Hm")))
+
+
+def test_a_metric_with_a_model_of_its_own_is_refused():
+    def metric(example, pred):
+        with dspy.context(lm=outside):
+            return judged(example, pred)
+
+    outside = DummyLM([{"good": True}])
+    assert "judge_model" in failure_of(task(metric=metric)) and next(outside.answers) == {"good": True}
+
+
+@pytest.mark.parametrize(
+    ("rows", "inputs"),
+    [(EXAMPLES, None), (toy.ROWS, "note"), ([x.with_inputs("note", "answer") for x in EXAMPLES], ["note"])],
+)
+def test_the_module_never_gets_the_right_answer(rows, inputs):
+    given = set()
+    module = notes_with(forward=lambda self, **row: given.update(row) or Notes.forward(self, row["note"]))
+    toy.evaluate(task(module, rows, inputs=inputs, test_rows=rows[:30]), test_size=None)
+    assert given == {"note"}
+
+
+def test_a_file_gives_the_rows_and_predict_takes_new_ones_without_answers(tmp_path):
+    (file := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, toy.ROWS)))
+    result = toy.optimize("race", program := task(rows=file))
+    new = [{"note": "note 300", "id": 1}, dspy.Example(note="note 301")]
+    assert optikit.predict(result, new, task=program, model=toy.model) == [
+        {"answer": "300"},
+        {"answer": "301"},
+    ]
+    assert optikit.export(result) == result.prompts
+
+
+def uncopyable():
+    module = Notes()
+    module.both = [module.find, threading.Lock()]
+    del module.find
+    return module
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (dict(module=Notes), "no DSPy module"),
+        (dict(module=dspy.BestOfN(dspy.Module(), 1, max, 1)), "no predictor to optimize"),
+        (dict(module=uncopyable()), "cannot be copied"),
+        (dict(module=notes_with(forward=lambda self, **row: 0), rows=toy.ROWS), "cannot be told"),
+        (dict(module=notes_with(forward=lambda self, note, answer: 0), rows=toy.ROWS), "might be the right"),
+        (dict(module=notes_with(forward=lambda self, a, note="": 0), rows=toy.ROWS), "might be the right"),
+        (dict(rows=[{"text": "a"}]), "No row has the input 'note'. They have text"),
+        (dict(inputs=["nose"]), "No row has the input 'nose'"),
+        (dict(rows=["a", "b"]), "no named fields"),
+        (dict(rows=[]), "no rows"),
+        (dict(metric="accuracy"), "no DSPy metric"),
+        (dict(metric=lambda output: 1), "no DSPy metric"),
+        (dict(adapter="xml"), "no adapter"),
+    ],
+)
+def test_bad_input_is_explained_in_one_line(arguments, message):
+    with pytest.raises(optikit.InputError, match=message) as raised:
+        task(**arguments)
+    assert "\n" not in str(raised.value)
+
+
+def test_dspy_is_imported_only_when_needed_and_its_absence_is_explained():
+    code = "import optikit, sys; optikit.from_dspy; print('dspy' in sys.modules); sys.modules['dspy'] = None"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}; optikit.from_dspy(0, 0, 0)"], capture_output=True, text=True
+    )
+    assert done.stdout == "False\n" and done.stderr.endswith("pip install 'dspy>=3.5.1,<3.6'\n")
+
+
+def sources_of(code):
+    exec(code, names := {"__name__": "app"})
+    return snapshot(names["task"].sources["the program"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("(note=note)", "(note=note.lower())"),
+        ('desc="short"', 'desc="long"'),
+        ("number: str", "number: int"),
+        ("digits: str", "digits: int"),
+        ("word.upper()", "word.lower()"),
+        ("Be an agent.", "Be brief."),
+        ('a="one"', 'a="two"'),
+        ("0.5", "0.6"),
+        ("len(said)", "len(given)"),
+        ('adapter="plain"', "adapter=dspy.JSONAdapter()"),
+        ('adapter="plain"', 'adapter="plain", inputs=["note", "answer"]'),
+    ],
+)
+def test_an_edit_of_any_part_of_the_module_is_seen(old, new):
+    record = source_record(sources_of(APP), sources_of(APP))
+    assert not record["state"] and changes_in(record, sources_of(APP.replace(old, new)))
+
+
+def test_a_stored_run_is_reused_by_a_new_process_until_the_module_is_edited(app, capsys):
+    command = ["evaluate", *COMMAND, "--out", "out"]
+    code = f"from optikit.cli.main import main; raise SystemExit(main({command}))"
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+    assert main(command) == 0 and "This is a stored run" in "".join(capsys.readouterr())
+    Path("app.py").write_text(APP.replace('desc="short"', 'desc="long"'))
+    assert main(command) == 0 and re.search(r"the program \(.*self\.find", "".join(capsys.readouterr()))
+
+
+def test_workers_give_the_same_results(app):
+    options = dict(model="app.py:model", score_size=12, test_size=20, budget=90)
+    alone, apart = (
+        optikit.compare("app.py:task", ["no-search", "race"], workers=count, **options) for count in (1, 2)
+    )
+    assert [(x.program, x.test_value) for x in alone] == [(x.program, x.test_value) for x in apart]
+    assert apart[1].test_value == 1 and isinstance(apart[1].best, dspy.Module)
+
+
+class Sorted(dspy.Signature):
+    """Sort it."""
+
+    text: str = dspy.InputField()
+    team: Literal["billing", "delivery"] = dspy.OutputField(desc="Who answers.")
+    tags: list[str] = dspy.OutputField()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ['team: billing\ntags: ["a"]', 'It is Billing.\n**Tags:** ["a"]', 'team: billing\ntags: ["a"]\nteam: x'],
+)
+def test_the_plain_adapter_reads_loose_replies(reply):
+    assert PlainAdapter().parse(Sorted, reply) == {"team": "billing", "tags": ["a"]}
+    assert "team: Who answers. One of billing, delivery." in PlainAdapter().format_system_message(Sorted)
+
+
+@pytest.mark.parametrize(
+    "reply", ["billing", "team: billing or delivery\ntags: []", "team: billing\ntags: 3"]
+)
+def test_the_plain_adapter_never_guesses(reply):
+    with pytest.raises(dspy.AdapterParseError):
+        PlainAdapter().parse(Sorted, reply)
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "dspy.md").read_text(encoding="utf-8")
+    example, *others = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    rows = [{"text": f"Rain in {n}?", "intent": "GetWeather", "slots": {"year": str(n)}} for n in range(40)]
+    Path("snips.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    names = {"model": lambda messages: "GetWeather"}
+    exec(re.sub('"HuggingFaceTB/[^"]*"', "model", example), names)
+    assert len(example.splitlines()) <= 30 and capsys.readouterr().out.startswith("0.50 -> 0.50")
+    with dspy.context(lm=replying("PlayMusic", "jazz")):
+        exec("".join(others), names)
+    assert "PlayMusic" in capsys.readouterr().out and Path("understand.json").exists()
