@@ -38,6 +38,12 @@ def readers_files(tmp_path, monkeypatch):
     tickets[["text"]].to_excel("new_tickets.xlsx", index=False)
     tickets.assign(subject="Hi", body=tickets.text).to_excel("mail.xlsx", index=False)
     tickets.assign(team=[0, 1] * 40).to_json("reviews.jsonl", orient="records", lines=True)
+    tickets.to_csv("clinc_banking.csv", index=False)
+    tickets.assign(intent="track", slots=[{"state": text[-4:]} for text in tickets.text]).to_json(
+        "snips.jsonl", orient="records", lines=True
+    )
+    passages = [{"context": x, "qas": [{"question": f"{x}?", "answers": [{"text": y}]}]} for x, y in ROWS]
+    Path("xquad.en.json").write_text(json.dumps({"data": [{"paragraphs": passages}]}))
     Path("system.md").write_text("You work at {{shop}}.\n\n- Read it.\n- Say A or B.")
     Path("instruction.txt").write_text(instruction := "Read it, think, and say A or B.")
     (folder := Path("natural-instructions/tasks")).mkdir(parents=True)
@@ -53,6 +59,8 @@ def made_small(tiny, plain_kernels, monkeypatch):
     monkeypatch.setattr(
         Checkpoint, "__init__", lambda self, _, *rest, **x: open_checkpoint(self, folder, *rest, **x)
     )
+
+    monkeypatch.setattr(Checkpoint, "context", 2000)  # T5 reads any length, and a judge's prompt is long.
 
     def small(options):
         return sweep(options | dict(budget=40, score_size=10, test_size=8))

@@ -37,6 +37,10 @@ def export(result: ResultSource, format: Format = "text") -> str | list[dict[str
         raise InputError(f"There is no export format {format!r}. {choices(format, get_args(Format))}")
     if (prompt := run.prompt) is None and run.program is None:
         raise InputError("That run searched a function, and has no prompt. Give the folder of one on a task.")
+    if run.reading.get("own_layout") and format != "text":
+        raise InputError(
+            "DSPy's adapter wrote that run's messages. Get the module from task.built(result.program)."
+        )
     if lost := not_carried(run):
         log.warning("%s Use `optikit predict`.", lost)
     if copies := about_copies(run):

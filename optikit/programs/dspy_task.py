@@ -68,6 +68,7 @@ class DspyTask(ProgramTask):
 
     function: _Runner
     metric: _Metric
+    own_layout = True
 
     @property
     def adapter(self) -> dspy.Adapter:

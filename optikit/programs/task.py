@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from optikit.core.errors import InputError
 from optikit.core.plugins import load_object
@@ -53,6 +53,9 @@ class ProgramTask:
     """How often a random program is run on each row. Each run is a query."""
     max_calls: int = 20
     """The most calls of `llm` that one row may make. A row that makes more scores lowest."""
+
+    own_layout: ClassVar[bool] = False
+    """Whether a library lays out the messages, so that ours are not what was sent."""
 
     def __post_init__(self) -> None:
         if not callable(self.function):

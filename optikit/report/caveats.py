@@ -35,7 +35,8 @@ def only_in_messages(run: Result) -> str | None:
     """Say so if a chat prompt's search changed more than the text of its searched message."""
     prompt = run.prompt
     if run.program and any(named.examples for named in run.program.prompts):
-        return "The prompts also show examples. To get them too, export the result with --format messages."
+        how = "use the optimized module" if run.reading.get("own_layout") else "export with --format messages"
+        return f"The prompts also show examples. To get them too, {how}."
     if (
         prompt
         and run.start

@@ -270,9 +270,7 @@ class Result:
     @property
     def placeholder(self) -> str:
         """The text that stands for the input in `prompt_text`, such as `{input}`."""
-        return InputFormat(
-            tuple(self.reading.get("columns", ["input"])), self.reading.get("between")
-        ).placeholder
+        return InputFormat.from_json(self.reading).placeholder
 
     @property
     def prompt_text(self) -> str:

@@ -419,6 +419,8 @@ def test_a_file_gives_the_rows_and_predict_takes_new_ones_without_answers(tmp_pa
         {"answer": "301"},
     ]
     assert optikit.export(result) == result.prompts
+    with pytest.raises(optikit.InputError, match="adapter"):
+        optikit.export(result, "messages")
 
 
 def uncopyable():

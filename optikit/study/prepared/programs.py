@@ -133,6 +133,7 @@ class PreparedProgramTask(PreparedTask):
             "model": self._model.name if self._model else OWN_CLIENT,
             "metric": self._grader.name,
             "test_set_hash": digest([example.input for example in self._split.test]),
+            "reading": {"own_layout": self._task.own_layout},
             "tokens_seen": "prompts" not in self._task.takes,
         }
 
