@@ -52,8 +52,9 @@ def export(result: ResultSource, format: Format = "text") -> str | list[dict[str
             log.warning("%s", turns)
         return run.prompts or run.prompt_text
     if prompt is None:
-        row = [{"role": "user", "content": "{input}"}]
-        chats = {x.name: x.messages(x.instruction, row) for x in run.program.prompts} if run.program else {}
+        row, alone = [{"role": "user", "content": "{input}"}], run.reading.get("sent_as_user", ())
+        named = run.program.prompts if run.program else ()
+        chats = {x.name: x.messages(x.instruction, [] if x.name in alone else row) for x in named}
         return chats if format == "messages" else {name: _request(run, x) for name, x in chats.items()}
     if prompt.conversation:
         messages = prompt.messages(constants=format == "request")

@@ -14,6 +14,7 @@ from optikit.api.arguments import PredictArguments
 from optikit.core.budget import Budget
 from optikit.core.errors import InputError
 from optikit.core.options import declared, takes
+from optikit.core.sources import changes_in, snapshot
 from optikit.core.storage import write_whole
 from optikit.execution.prediction import Limits, answer_inputs, run_program
 from optikit.models.base import Model
@@ -99,6 +100,8 @@ def _program_outputs(
         )
     if odd := sorted(arguments.given().keys() & {"answer", "system", "input_column"}):
         raise InputError(f"A program reads its own rows and replies. Drop --{odd[0].replace('_', '-')}.")
+    if any(changes_in(result.sources.get(what), snapshot(x)) for what, x in task.sources.items()):
+        log.warning("%s is not as it was when that run was tested, so the gain may not hold.", task.name)
     given = arguments.given(ModelOptions)
     settings = Settings(
         cache=arguments.cache, **(_model_options(result, given) if "llm" in task.takes else given)

@@ -92,8 +92,9 @@ def predict(flags: Namespace) -> None:
     with LiveLine().shown() as line:
         labels = optikit.predict(**options, out=out or printed, format=flags.format, progress=line.count_rows)
     _write_data(printed.getvalue())
-    missing = f" ({labels.count(None):,} with no input, or no label in the reply, or refused)" * (
-        None in labels
+    missing = (
+        f" ({labels.count(None):,} with no input, or no label in the reply, or refused, or an error)"
+        * (None in labels)
     )
     _tell(f"{len(labels):,} rows{missing}{f' are in {out}' if out else ''}")
 

@@ -14,6 +14,7 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -122,6 +123,9 @@ def _describe(value: Any, own: bool) -> str:
         return (
             fingerprint(value).hash if len(value) > MAX_ITEMS else f"{type(value).__name__} of {len(value)}"
         )
+    if isinstance(value, ModuleType) and not (is_library(value) or value.__name__.startswith("optikit")):
+        with suppress(Exception):  # Not every module has a source.
+            return CODE + file_hash(Path(str(value.__file__)).read_bytes())
     if own and isinstance(value, type) and hasattr(value, "model_fields"):  # Its docstring may be a prompt.
         fields = _MODULE.sub("", repr(value.model_fields))  # A file's module has a new name after any edit.
         return digest(value.__name__, value.__doc__, _ADDRESS.sub("", fields))

@@ -14,6 +14,8 @@ from typing import Any
 # The most calls of an `async` function that run at once.
 AT_ONCE = 8
 
+_starting = threading.Lock()
+
 
 @cache
 def _loop(process: int) -> asyncio.AbstractEventLoop:
@@ -24,24 +26,29 @@ def _loop(process: int) -> asyncio.AbstractEventLoop:
 
 
 def awaited(awaitable: Awaitable[Any]) -> Any:
-    async def wait() -> Any:
-        return await awaitable
+    async def wait() -> tuple[Any, BaseException | None]:
+        try:
+            return await awaitable, None
+        except (SystemExit, KeyboardInterrupt) as error:  # Either would end the loop itself.
+            return None, error
 
-    future = asyncio.run_coroutine_threadsafe(wait(), _loop(os.getpid()))
+    with _starting:
+        loop = _loop(os.getpid())
+    future = asyncio.run_coroutine_threadsafe(wait(), loop)
     try:
-        return future.result()
+        value, error = future.result()
     finally:
         future.cancel()  # After Ctrl-C.
-
-
-def is_async(function: Callable[..., Any]) -> bool:
-    layers = function, inspect.unwrap(function), type(function).__call__
-    return any(map(inspect.iscoroutinefunction, layers))
+    if error:
+        raise error
+    return value
 
 
 def called(function: Callable[..., Any], *values: Any, **keywords: Any) -> Any:
     value = function(*values, **keywords)
-    return awaited(value) if inspect.isawaitable(value) else value
+    while inspect.isawaitable(value):  # An `async` function may return a call that it did not await.
+        value = awaited(value)
+    return value
 
 
 class Threads:
@@ -49,6 +56,16 @@ class Threads:
 
     def __init__(self, in_order: bool) -> None:
         self._turn = asyncio.Lock() if in_order else nullcontext()
+
+    def call(self, call: Callable[[], Any]) -> Any:
+        """Return the call's value or, inside an `async` function, something to await for it."""
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            return self.run(call)
+        return call()
 
     async def run(self, call: Callable[[], Any]) -> Any:
         future: Future[Any] = Future()

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextvars import copy_context
 from typing import NamedTuple, NoReturn
 
 from optikit.core.meter import NOTHING, Meter
@@ -39,16 +40,22 @@ class Caller:
         self.repeat = 0
         """Which run of the same row this is."""
         self._asked: list[Json] = []
-        self._alone = threading.Lock()
+        self._alone, self._counting = threading.Lock(), threading.Lock()
+        # A thread that the user's function starts would otherwise know of no meter.
+        self._context, self.meter = copy_context(), Meter.current()
         self.failure: BaseException | None = None
         self.estimate = NOTHING
         """What the row's calls would cost if none were cached."""
 
     def ask(self, model: Model, messages: Sequence[Message], request: Request, attempt: int = 0) -> Response:
+        return self._context.copy().run(self._ask, model, messages, request, attempt)
+
+    def _ask(self, model: Model, messages: Sequence[Message], request: Request, attempt: int) -> Response:
         # A random model must answer anew when a row asks again, or is repeated.
-        draw = self.repeat, attempt or self._asked.count(messages)
+        with self._counting:
+            draw = self.repeat, attempt or self._asked.count(messages)
+            self._asked.append(messages)
         chat = Chat(messages, draw if any(draw) and not model.checkpoint else None)
-        self._asked.append(messages)
         try:
             pause()
             if self.failure:

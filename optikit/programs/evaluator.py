@@ -3,7 +3,7 @@
 import copy
 import logging
 import traceback
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,12 @@ from optikit.core.budget import Spend
 from optikit.core.errors import Outage
 from optikit.core.meter import NOTHING, Bill, Meter
 from optikit.core.storage import Json, digest
-from optikit.models.awaiting import called, is_async
+from optikit.models.awaiting import called
 from optikit.models.base import Model
 from optikit.models.calls import Caller, run_rows
 from optikit.models.messages import Request
 from optikit.programs.grading import Grader
-from optikit.programs.llm import AsyncLlm, Llm, Prompts, Trace
+from optikit.programs.llm import Llm, Prompts, Trace
 from optikit.programs.program import Program
 from optikit.programs.rows import plain, row_of
 from optikit.programs.task import ProgramTask
@@ -30,8 +30,13 @@ log = logging.getLogger(__name__)
 # The first limit on a reply, which grows if it cuts one.
 FIRST_REPLY_TOKENS = 256
 ERROR_CHARACTERS = 1000
-# The names of errors by which clients say that their server is down, and not that a row went wrong.
-OUTAGES = {"ConnectionError", "ConnectError", "APIConnectionError", "InternalServerError", "RateLimitError"}
+# The names of the errors by which a program's own client says that its service is down.
+OUTAGES = {
+    *("APIConnectionError", "AuthenticationError", "InternalServerError", "PermissionDeniedError"),
+    *("RateLimitError", "ServiceUnavailableError"),
+}
+# One row may be the cause of these, so they are an outage only if most rows raise them.
+NETWORK_ERRORS = {"ConnectionError", "Timeout", "TimeoutError", "TransportError", "URLError"}
 LOWEST, ROW_BILL = "the lowest score", "a row's bill"
 """Keys of what a run saves beside its replies, so that a resumed one knows them too."""
 
@@ -111,8 +116,7 @@ class ProgramEvaluator:
         offered: dict[str, Any] = {"row": copy.deepcopy(row.value), "prompts": Prompts(trace)}
         if self.model:
             request = Request(max_tokens=self.reply_tokens or FIRST_REPLY_TOKENS, grow=not self.reply_tokens)
-            kind = AsyncLlm if is_async(task.function) else Llm
-            offered["llm"] = kind(trace, self.model, caller, request, task.max_calls)
+            offered["llm"] = Llm(trace, self.model, caller, request, task.max_calls)
         error: BaseException | None = None
         try:
             value = called(
@@ -124,6 +128,10 @@ class ProgramEvaluator:
             error = raised
         if caller.failure:
             raise caller.failure
+        if error and _is_among(error, OUTAGES):
+            raise Outage(f"The program's own client got no answer.\n{_traceback(error)}")
+        if not error and isinstance(value, Iterator | AsyncIterator):
+            error = TypeError("The program yields its output. Return it whole.")
         if trace.passed_limit:
             error = RuntimeError(
                 f"The row made more than {task.max_calls} calls, which is the task's max_calls."
@@ -150,16 +158,17 @@ class ProgramEvaluator:
             ) from error
 
     def _require_sound(self, candidate: Program, outputs: list[Json], errors: list[BaseException]) -> None:
-        down = [x for x in errors if OUTAGES & {kind.__name__ for kind in type(x).__mro__}]
+        down = [x for x in errors if _is_among(x, NETWORK_ERRORS)]
         if 2 * len(down) > len(outputs):
             raise Outage(f"The program cannot reach a server on most rows.\n{_traceback(down[0])}")
-        if self.grader and candidate != self.task.start:
+        if self.grader and candidate != self.task.start and Meter.current().purpose != "test":
             return
         refusals = [x["refused_call"] for x in outputs if "refused_call" in x]
         require_few_refusals(refusals * bool(self.grader), len(outputs))
         self._has_worked |= len(errors) < len(outputs)
         if errors and not self._has_worked:
-            log.warning("The program %s raised on every row.", self.task.name, exc_info=errors[0])
+            # A failed run raises nothing in Python, so the log must show it too.
+            log.warning("%s raised on every row, with %s", self.task.name, _described(errors[0]))
             raise Outage(f"The program raised on all {len(outputs)} rows. Mend it.\n{_traceback(errors[0])}")
         if self.grader and Meter.current().purpose == "search" and (note := about_unused(candidate, outputs)):
             log.warning("%s", note)
@@ -184,6 +193,10 @@ def about_unused(program: Program, outputs: Sequence[Json]) -> str | None:
     unused = [name for name in program.texts if not any(name in output["used"] for output in outputs)]
     names = " or ".join(map(repr, unused))
     return f"No row used the prompt {names}, so it cannot be improved. Check its name." if unused else None
+
+
+def _is_among(error: BaseException, names: set[str]) -> bool:
+    return not names.isdisjoint(kind.__name__ for kind in type(error).__mro__)
 
 
 def _described(error: BaseException) -> str:

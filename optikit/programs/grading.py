@@ -58,7 +58,7 @@ class Grader:
             return Score(score, score.feedback or hint, score.parts)
         offered = {"row": copy.deepcopy(row.value), "right": self._right(row)}
         if judging:
-            offered["judge"] = judging.judge_for(self.function, caller)
+            offered["judge"] = judging.judge_for(caller)
         if isinstance(self.function, Rubric):
             output, offered["row"] = plain(output), plain(row.value)
         right = [offered["right"]] * self._right_by_position

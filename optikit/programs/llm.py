@@ -10,7 +10,7 @@ from optikit.models.calls import Caller, Halt
 from optikit.models.messages import Message, Reply, Request
 from optikit.models.replies import without_thinking
 from optikit.programs.program import NamedPrompt, Program
-from optikit.tasks.variables import filled
+from optikit.tasks.variables import filled, variables_in
 
 Turns = str | Sequence[Message]
 
@@ -65,15 +65,18 @@ class Llm:
     request: Request
     max_calls: int
 
+    def __post_init__(self) -> None:
+        self._threads = Threads(in_order=self.model.batches)
+
     def __call__(self, name: str, text: Turns = (), /, **variables: Any) -> Any:
-        """Return the reply, without its thinking.
+        """Return the reply, without its thinking. An `async` program awaits it.
 
         Args:
             name: The prompt, which is sent as the system message.
             text: The user's turn, or a list of messages. Without it, the prompt is sent as the user's turn.
             variables: Values for the prompt's variables, such as `{topic}`.
         """
-        return self._begun(name, text, variables)()
+        return self._threads.call(self._begun(name, text, variables))
 
     def complete(self, messages: Sequence[Message]) -> Reply:
         """Return the reply to messages that are sent as they are, and that the trace does not show."""
@@ -83,10 +86,18 @@ class Llm:
     def _begun(self, name: str, text: Turns, variables: dict[str, Any]) -> Callable[[], Reply]:
         """Give the call its place in the trace, and return the rest of it, which waits for the model."""
         prompt = self.trace.use(name)
+        own = variables_in(prompt.instruction)
+        for key in [key for key in variables if key not in own]:
+            if key not in ("text", "messages") or text:
+                raise TypeError(
+                    f"The prompt {name!r} has no variable {{{key}}}, and llm takes no other keywords."
+                )
+            text = variables[key]
         instruction = filled(prompt.instruction, {key: str(value) for key, value in variables.items()})
         messages = prompt.messages(instruction, _turns(text))
         self._count(messages)
         call = {"prompt": name, "input": messages[-1]["content"], "reply": ""}
+        call |= {"sent_as": "user"} if text == () else {}
         self.trace.calls.append(call)
 
         def finish() -> Reply:
@@ -109,17 +120,6 @@ class Llm:
             raise CallRefused(f"{self.model.name} refused the call, since {response.refused}.")
         self.trace.cut |= response.reply.cut
         return Reply(without_thinking(response.reply), response.reply.cut)
-
-
-class AsyncLlm(Llm):
-    """The `llm` of an `async` program, whose calls are awaited."""
-
-    def __init__(self, *parts: Any) -> None:
-        super().__init__(*parts)
-        self._threads = Threads(in_order=self.model.batches)
-
-    async def __call__(self, name: str, text: Turns = (), /, **variables: Any) -> Reply:
-        return await self._threads.run(self._begun(name, text, variables))
 
 
 def _turns(text: Any) -> list[Message]:

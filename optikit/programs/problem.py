@@ -57,5 +57,8 @@ def succeeded(scores: Collection[float]) -> list[bool]:
 
 
 def full_marks(scores: Collection[float]) -> float:
-    """Return the score that cannot be beaten if these show a usual scale, and otherwise infinity."""
-    return max(scores) if max(scores) in (1, 100) else math.inf
+    """Return the score that cannot be beaten if these show a usual scale, and otherwise infinity.
+
+    Where every score is 1, that may as well be the worst grade.
+    """
+    return max(scores) if max(scores) == 100 or max(scores) == 1 > min(scores) else math.inf

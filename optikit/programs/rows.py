@@ -1,6 +1,7 @@
 """A program's rows, which may be of any shape."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any
@@ -14,6 +15,8 @@ from optikit.tasks.load import read_rows
 from optikit.tasks.options import FileOptions
 from optikit.tasks.readers.table import require_size
 from optikit.tasks.task import Example
+
+_ID = re.compile(r"(.*_)?(id|idx|index|uuid)", re.IGNORECASE)
 
 
 class Row(str):
@@ -39,6 +42,13 @@ class Row(str):
         made = cls(text)
         made.value, made.id = value, digest(text)[:12]
         return made
+
+    @property
+    def but_for_ids(self) -> str:
+        """The same for rows that differ only in a field such as `id`."""
+        fields = json.loads(self)
+        rest = isinstance(fields, dict) and {key: x for key, x in fields.items() if not _ID.fullmatch(key)}
+        return digest(rest or fields)
 
     def again(self, repeat: int) -> "Row":
         made = Row(f"{self} (run {repeat + 1})" if repeat else self)

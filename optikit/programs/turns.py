@@ -42,7 +42,7 @@ class InTurn(Method):
     def check(self, problem: ProgramProblem, budget: Budget) -> None:
         reasons = [self._refusal(problem, name, budget) for name in problem.start.texts]
         if all(reasons):
-            raise Refused(reasons[0])
+            raise Refused(f"{reasons[0]} (That is for the prompt {next(iter(problem.start.texts))!r}.)")
         require_queries(budget, 2 * len(problem.examples), "scoring the start and one candidate")
 
     def search(self, run: Run) -> StopReason:

@@ -6,6 +6,7 @@ from typing import Any
 
 from optikit.core.budget import Spend
 from optikit.core.errors import Refused
+from optikit.core.problem import Ask, Domain
 from optikit.core.storage import Json, digest
 from optikit.models.base import UNKNOWN_CONTEXT, estimated_tokens
 from optikit.models.checkpoint import Checkpoint
@@ -67,6 +68,15 @@ class OnePrompt(PromptProblem):
         """A prompt that shows no row keeps the examples that an earlier turn gave it."""
         examples = self._shown(prompt.examples) or self.program[self.name].examples
         return self.program.changed(self.name, instruction=prompt.instruction, examples=examples)
+
+    def domain(self, ask: Ask | None = None) -> Domain:
+        """A program's prompt is often a single phrase. Its words are then the parameters."""
+        try:
+            return super().domain(ask)
+        except Refused:
+            if self.vary.level != "phrase":
+                raise
+        return replace(self, vary=replace(self.vary, level="word")).domain(ask)
 
     def are_right(self, examples: Sequence[Example], answers: Sequence[str]) -> list[bool]:
         return succeeded(self.example_scores(examples, answers)) if answers else []

@@ -29,9 +29,11 @@ def json_fields(reply: str, right: str) -> Score:
 
     def compare(said: Any, wanted: Any, path: tuple[str, ...]) -> float:
         name = ".".join(path)
-        if isinstance(wanted, dict) and len(path) < DEEPEST and (wanted or isinstance(said, dict)):
+        if isinstance(wanted, dict) and len(path) < DEEPEST and (isinstance(said, dict) or not _key(said)):
             given = said if isinstance(said, dict) else {}
-            extra = [x for x in given if x not in wanted and given[x] and not Field((x,), None).is_aside]
+            extra = [
+                x for x in given if x not in wanted and _key(given[x]) and not Field((x,), None).is_aside
+            ]
             faults.extend(f"{'.'.join((*path, key))} should not be there." for key in extra)
             shares = [compare(given.get(key), value, (*path, key)) for key, value in wanted.items()]
             share = fmean([*shares, *[0.0] * len(extra)] or [100.0])
@@ -44,7 +46,10 @@ def json_fields(reply: str, right: str) -> Score:
             parts[name] = share
         return share
 
-    value = compare(said, wanted, ())
+    try:
+        value = compare(said, wanted, ())
+    except RecursionError:
+        said = None
     if said is None:
         return Score(
             0, f"The reply has no JSON of the right kind. It should be {right}", dict.fromkeys(parts, 0)
@@ -92,13 +97,16 @@ def _labels(text: str, known: dict[str, str]) -> dict[str, str]:
 
 
 def _listed(text: str) -> list[Any] | None:
-    """Return the JSON list in a text: the text itself, an object's only list, its true keys, or the last."""
+    """Return the JSON list in a text: the text itself, an object's true keys or values, or the last list."""
     found = next(json_in(text), None)
     if found and isinstance(found.value, list):
         return found.value
     if found and isinstance(found.value, dict):
-        lists = [x for key, x in found.value.items() if isinstance(x, list) and not Field((key,), x).is_aside]
-        return lists[0] if len(lists) == 1 else [key for key, x in found.value.items() if x is True]
+        fields = {key: x for key, x in found.value.items() if not Field((key,), x).is_aside}
+        if all(isinstance(x, bool) for x in fields.values()):
+            return [key for key, x in fields.items() if x]
+        lists = [x for x in fields.values() if isinstance(x, list)]
+        return [item for x in lists for item in x] if lists else [*filter(_key, fields.values())]
     return next((x.value for part in _LIST.findall(text)[-1:] for x in json_in(part)), None)
 
 
@@ -113,5 +121,7 @@ def _likeness(said: Any, wanted: Any) -> float:
 
 def _key(value: Any) -> str:
     if isinstance(value, dict | list):
-        return json.dumps(value, sort_keys=True).casefold() if value else ""
+        items = value.items() if isinstance(value, dict) else (("", item) for item in value)
+        keys = sorted((name, key) for name, item in items if (key := _key(item)))
+        return f"({' '.join(f'{name}={key};' for name, key in keys)})" if keys else ""
     return "" if value is None else " ".join(answer_words(as_text(value)))

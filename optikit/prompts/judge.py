@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from optikit.core.errors import InputError, Outage
-from optikit.core.meter import Meter
 from optikit.core.storage import digest
-from optikit.models.awaiting import Threads, is_async
+from optikit.models.awaiting import Threads
 from optikit.models.base import Model
 from optikit.models.calls import Caller
+from optikit.models.json_replies import json_in
 from optikit.models.loading import open_model
 from optikit.models.local import LocalModel
 from optikit.models.messages import Message, Request, Response
@@ -41,27 +41,33 @@ BY_PROBABILITY = "Answer with the digit alone."
 IN_WORDS = "First say briefly what should be better. End with a line of the form `Grade: N`."
 REMINDER = {"role": "user", "content": "End with a line of the form `Grade: N`, where N is from 1 to 5."}
 
+# It starts a line or a sentence, so that a grade which the judge only quotes is none.
 _GRADE = re.compile(
-    r"(?:\A|(?:grade|score|rating)\W{1,6})([1-5])(?:\.0)?(?: ?(?:/|out of) ?5)?[\s*_`.\"}]*\Z", re.IGNORECASE
+    r"""(?: \A | (?:^|(?<=[.!?])\ ) [\ *#_]* (?:final\ |overall\ )? (?:grade|score|rating) [\ *_]* : )
+    [\s*_\[]* ([1-5]) (?:\.0)? (?:\ ?(?:/|out\ of)\ ?5)? [*_\].]* (?:\ \([^()\n]*\))? [\s*_`.]* \Z""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 
 
 class Judge:
-    """What a metric is given if it declares `judge`. Each call is metered, under the run's caps."""
+    """What a metric is given if it declares `judge`. An `async` one awaits it, and `grade` too."""
 
     def __init__(self, model: Model, caller: Caller) -> None:
-        self._model, self._caller = model, caller
+        self._model, self._caller, self._threads = model, caller, Threads(in_order=model.batches)
 
-    def __call__(self, question: str, /, **texts: Any) -> str:
+    def __call__(self, question: str, /, **texts: Any) -> Any:
         """Return the judge's answer to a question. The `texts` reach it as data, apart from the question."""
-        return self.complete(_messages(question, texts))
+        return self._threads.call(lambda: self.complete(_messages(question, texts)))
 
     def complete(self, messages: Sequence[Message]) -> str:
         """Return the judge's reply to messages that are sent as they are."""
         return self._until_read(list(messages), [], lambda reply: reply or None)
 
-    def grade(self, rubric: str, /, **texts: Any) -> Score:
-        """Return a grade for the `texts` from 0 to 100, with the judge's reasons as feedback."""
+    def grade(self, rubric: str, /, **texts: Any) -> Any:
+        """Return a `Score` for the `texts` from 0 to 100, with the judge's reasons as feedback."""
+        return self._threads.call(lambda: self._grade(rubric, texts))
+
+    def _grade(self, rubric: str, texts: dict[str, Any]) -> Score:
         if not self._model.checkpoint:
             messages = _messages(RUBRIC.format(rubric=rubric, form=IN_WORDS), texts)
             return self._until_read(messages, [REMINDER], _graded)
@@ -74,7 +80,7 @@ class Judge:
         self, messages: list[Message], reminder: list[Message], read: Callable[[str], Any]
     ) -> Any:
         """Ask again if a reply cannot be read. A resumed run goes on to new attempts, past the saved ones."""
-        saved, key = Meter.current().replies, digest("failed judgements", messages)
+        saved, key = self._caller.meter.replies, digest("failed judgements", messages)
         first, reply = saved.known.get(key, 0), ""
         for attempt in range(first, first + ATTEMPTS):
             again = [{"role": "assistant", "content": "…"}, *reminder] if attempt and reminder else []
@@ -103,19 +109,6 @@ class Judge:
         return response
 
 
-class AsyncJudge:
-    """The judge of an `async` metric, which awaits the same two calls."""
-
-    def __init__(self, model: Model, caller: Caller) -> None:
-        self._judge, self._threads = Judge(model, caller), Threads(in_order=model.batches)
-
-    async def __call__(self, question: str, /, **texts: Any) -> str:
-        return await self._threads.run(lambda: self._judge(question, **texts))
-
-    async def grade(self, rubric: str, /, **texts: Any) -> Score:
-        return await self._threads.run(lambda: self._judge.grade(rubric, **texts))
-
-
 class Judging(NamedTuple):
     model: Model
     at_once: int
@@ -126,8 +119,8 @@ class Judging(NamedTuple):
         if self.model.served:
             self.model.prepare()
 
-    def judge_for(self, metric: Callable[..., Any], caller: Caller) -> Judge | AsyncJudge:
-        return (AsyncJudge if is_async(metric) else Judge)(self.model, caller)
+    def judge_for(self, caller: Caller) -> Judge:
+        return Judge(self.model, caller)
 
 
 @dataclass(frozen=True)
@@ -185,5 +178,9 @@ def _messages(question: str, texts: dict[str, Any]) -> list[Message]:
 
 def _graded(reply: str) -> Score | None:
     """Only a grade that ends the reply counts, since its reasons may quote one from the judged text."""
+    data = next(json_in(reply), None)
+    if data and data.whole and isinstance(data.value, dict):
+        fields = {str(key).lower(): str(value) for key, value in data.value.items()}
+        reply = "\n".join([*fields.values(), f"Grade: {fields.get('grade', fields.get('score'))}"])
     found = _GRADE.search(reply, max(len(reply) - 100, 0))
-    return Score(25 * GRADES.index(found[1]), reply[: found.start()].strip(' \n*#{"')) if found else None
+    return Score(25 * GRADES.index(found[1]), reply[: found.start()].strip()) if found else None

@@ -77,4 +77,4 @@ def _as_number(value: object) -> float:
             and math.isfinite(number := float(value))
         ):
             return number
-    raise ValueError(f"The metric gave {value!r:.40}, which is no finite number.")
+    raise ValueError(f"The metric gave {value!r:.40}, which is no finite number. Give one, or a Score.")

@@ -117,7 +117,7 @@ class UserMetric:
             offered["row"] = copy.deepcopy(right.row)
             right = right.right
         if caller and self._judging:
-            offered["judge"] = self._judging.judge_for(self.function, caller)
+            offered["judge"] = self._judging.judge_for(caller)
         given = right.value if isinstance(right, JsonAnswer) else str(right) or None
         return Score.of(called(self.function, str(answer), given, **{x: offered[x] for x in self.takes}))
 

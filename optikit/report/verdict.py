@@ -5,7 +5,7 @@ from collections import Counter
 from rich.console import Console
 
 from optikit.prompts.metrics import recalls
-from optikit.report.caveats import not_carried
+from optikit.report.caveats import not_carried, only_in_messages
 from optikit.report.sheets import Sheet
 from optikit.report.terminal import show_sheet
 from optikit.report.text import facts, heading, one_line, plain
@@ -54,6 +54,7 @@ def verdict(run: Result) -> str | None:
     new = "new prompts" if run.program else "new prompt"
     if run.gain_established:
         how = "the result through `optikit predict`" if not_carried(run) else f"the {new}"
+        how += ", with their examples" * bool(run.program and only_in_messages(run))
         return f"{gain} It is established: use {how}."
     if run.gain_interval and run.gain_interval[1] < 0:
         return f"{gain} The {new} {'are' if run.program else 'is'} worse: keep the original."

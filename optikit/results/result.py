@@ -240,7 +240,7 @@ class Result:
 
     @property
     def prompts(self) -> dict[str, str]:
-        """The texts of a program's best prompts, by name."""
+        """The texts of a program's best prompts, by name. Any examples that they show are in `program`."""
         return self.program.texts if self.program else {}
 
     @property

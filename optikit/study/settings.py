@@ -66,6 +66,11 @@ class Settings(RunOptions):
         ours = () if self.reply_tokens else ("max_tokens", "max_completion_tokens")
         return {key: x for key, x in self.language_model.request_fields().items() if key not in ours}
 
+    def unused_judge(self, judged: bool) -> tuple[str, ...]:
+        """Return a warning if a judge was named for a metric that asks none."""
+        unused = self.judge_model is not None and not judged
+        return ("The metric asks no judge, so --judge-model is not used.",) * unused
+
     def check_prices(self, model: Model | None, judged: bool) -> None:
         """Refuse a cap on money that could not hold, or that nothing would count against."""
         judge = self.judging.model if judged else None

@@ -43,6 +43,8 @@ class Race(PromptMethod):
     default is propose+examples with such a model, and otherwise edit+examples."""
     proposer: str | None = None
     """The model that writes sentences for the move propose. It takes the same values as in opro."""
+    shown_examples: PositiveInt = 8
+    """On a program, how many failed rows the helper is shown for one rewrite."""
     candidates: PositiveInt = 24
     """The most candidates that race in one round."""
     evidence: NonNegativeFloat = 1.0
@@ -71,7 +73,9 @@ class Race(PromptMethod):
     def search(self, run: Run) -> StopReason:
         if isinstance(run.problem, ProgramProblem):
             moves = ProgramMoves(run, self._program_moves(run.problem), self.proposer, self.shots)
-            return ProgramRace(run, moves, self.evidence).search(self.candidates, self.patience)
+            return ProgramRace(run, moves, self.evidence, self.shown_examples).search(
+                self.candidates, self.patience
+            )
         track, stale = self.track(run), 0
         champion = track.start
         track.set_best(champion, track.examples([champion]))

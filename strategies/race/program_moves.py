@@ -1,5 +1,6 @@
 """The changes that make a program's rivals."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from textwrap import shorten
@@ -17,6 +18,8 @@ from optikit.prompts.proposer import PROPOSER_CALLS
 
 from ..proposing import excerpt, feedback_on, program_proposer
 from .moves import MOST_SHOTS, Move
+
+log = logging.getLogger(__name__)
 
 PROPOSALS_IN_A_ROW = 4
 # Of a row's calls, the helper is shown this many of the first and as many of the last.
@@ -51,13 +54,12 @@ class ProgramMoves:
         """The kinds of move, in the order in which they are tried again and again."""
         self._tried = {self._problem.start}
 
-    def change(
-        self, kind: Move, program: Program, outputs: Mapping[int, Json], failures: list[int]
-    ) -> Change | None:
+    def change(self, program: Program, outputs: Mapping[int, Json], failures: list[int]) -> Change | None:
         """Return a program that has not been tried, if the move finds one. `outputs` are by row number."""
         used = [name for name in program.texts if any(name in outputs[row]["used"] for row in failures)]
-        if not used:
+        if not (used and self.turns):
             return None
+        self.turns.append(kind := self.turns.pop(0))
         name = used[self._run.rng.integers(len(used))]
         if kind == "propose":
             change = self._propose(program, name, {row: outputs[row] for row in failures})
@@ -90,6 +92,10 @@ class ProgramMoves:
         """The helper chooses the prompt. A reply that does not say which is taken to be for `name`."""
         run, left = self._run, self._run.remaining_helper_calls
         if (PROPOSER_CALLS - run.spent.helper_calls if left is None else left) <= 0:
+            log.warning(
+                "race has used its helper calls, and rewrites no more. --max-helper-calls allows more."
+            )
+            self.turns = [kind for kind in self.turns if kind != "propose"]
             return None
         helper = program_proposer(self._problem, self._proposer)
         request = REQUEST.format(
@@ -128,5 +134,5 @@ def _unfenced(reply: str) -> str:
 
 def _news(old: str, new: str) -> str:
     """Return the start of what is new in a text, for the report's list of steps."""
-    added = [new[a:b] for a, b in load_splitter("sentence")(new) if new[a:b] not in old]
+    added = [sentence for sentence in re.split(r"(?<=[.!?\n])\s", new) if sentence not in old]
     return shorten(" ".join(added) or new, 100, placeholder="…")

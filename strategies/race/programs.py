@@ -6,9 +6,9 @@ its parent or behind it, and on other rows it is taken to score as the parent do
 and only each round's winner is scored in full.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from optikit.programs.program import Program
 from .halving import cost, lead, slice_sizes, winner
 from .program_moves import ProgramMoves
 
-# A rival must first gain on these few rows, on which its parent failed.
-FAILURES = 4
+# A rival must first gain on a few of the rows on which its parent failed.
+MOST_TRIAL_ROWS = 8
 FIRST_SLICE = 8
 # A round ends when this many rivals have joined, and the best few of all then race for the lead.
 JOINERS, FINALISTS, LEAST_FINAL_SLICE = 5, 2, 20
@@ -38,40 +38,44 @@ class Entrant:
 
 
 class ProgramRace:
-    def __init__(self, run: Run, moves: ProgramMoves, evidence: float) -> None:
+    def __init__(self, run: Run, moves: ProgramMoves, evidence: float, shown: int) -> None:
         self._run, self._moves, self._evidence = run, moves, evidence
         self._problem: ProgramProblem = run.problem
         self._rows = list(range(len(self._problem.examples)))
         self._champion = Entrant(self._problem.start, (), np.zeros(len(self._rows)), {})
         self._pool = [self._champion]
-        self._kinds = cycle(moves.turns)
+        self._shown, self._trial = shown, min(shown, MOST_TRIAL_ROWS, max(len(self._rows) // 5, 3))
+        self._full_marks = math.inf
 
     def search(self, tries: int, patience: int) -> StopReason:
         self._set_champion(self._champion)
-        stale = 0
+        stale, self._full_marks = 0, full_marks(self._champion.scores)
         while stale < patience:
-            if self._champion.scores.min() >= full_marks(self._champion.scores):
+            if self._champion.scores.min() >= self._full_marks:
                 return StopReason.DONE
             queries, pool = self._run.spent.queries, len(self._pool)
             for _ in range(tries):
-                if len(self._pool) - pool == JOINERS or self._spare() < 2 * FAILURES:
+                if (
+                    len(self._pool) - pool == JOINERS
+                    or self._spare() < 2 * self._trial
+                    or not self._moves.turns
+                ):
                     break
                 self._try_a_rival()
             stale = 0 if self._race_for_the_lead() else stale + 1
             if self._run.spent.queries == queries:
-                return StopReason.BUDGET if self._spare() < 2 * FAILURES else StopReason.EXHAUSTED
+                return StopReason.BUDGET if self._spare() < 2 * self._trial else StopReason.EXHAUSTED
         return StopReason.PATIENCE
 
     def _try_a_rival(self) -> None:
         parent = self._parent()
         failures = self._failures(parent)
-        change = failures and self._moves.change(next(self._kinds), parent.program, parent.outputs, failures)
+        change = failures and self._moves.change(parent.program, parent.outputs, failures)
         if not change:
             return
         rival = Entrant(change[0], (*parent.steps, *change[1]), parent.scores.copy(), {})
-        if self._scores(rival, failures).sum() > parent.scores[failures].sum() and self._keeps_up(
-            rival, parent
-        ):
+        trial = failures[: self._trial]
+        if self._scores(rival, trial).sum() > parent.scores[trial].sum() and self._keeps_up(rival, parent):
             self._pool.append(rival)
 
     def _parent(self) -> Entrant:
@@ -89,11 +93,11 @@ class ProgramRace:
 
         def failing() -> list[bool]:
             good = succeeded(parent.scores.tolist())
-            return [not ok or (all(good) and parent.scores[0] < full_marks(parent.scores)) for ok in good]
+            return [not ok or (all(good) and parent.scores[0] < self._full_marks) for ok in good]
 
         suspects = self._shuffled(np.flatnonzero(failing()).tolist())
         found: list[int] = []
-        while suspects and (count := FAILURES - len(found)) and self._spare() >= count + FAILURES:
+        while suspects and (count := min(self._shown - len(found), self._spare() - self._trial)) > 0:
             batch, suspects = suspects[:count], suspects[count:]
             self._scores(parent, batch)
             # The helper's server would refuse a request that quotes a refused call.

@@ -77,3 +77,20 @@ def test_predict_and_export_carry_the_examples():
 @pytest.mark.parametrize(("name", "message"), [("app.py", "app.py:name"), ("app.py:model", "no ProgramTask")])
 def test_a_wrong_name_is_explained(run, name, message):
     assert message in run("evaluate", name, status=2)
+
+
+def test_a_prompt_that_is_the_users_turn_is_exported_as_one():
+    program = toy.task(lambda row, llm: llm("ask", note=row["note"]), prompts={"ask": "Read it.\n\n{note}"})
+    assert optikit.export(toy.evaluate(program), "messages") == {
+        "ask": [{"role": "user", "content": "Read it.\n\n{note}"}]
+    }
+
+
+def test_an_edit_of_a_module_that_the_program_imports_is_seen(run):
+    Path("note_tools.py").write_text("def clean(text):\n    return text")
+    source = Path("app.py").read_text().replace("row['note']", "note_tools.clean(row['note'])")
+    Path("app.py").write_text(f"import note_tools\n{source}")
+    command = "evaluate", "app.py:notes", *MODEL, *SIZES, "--out", "out"
+    run(*command)
+    Path("note_tools.py").write_text("def clean(text):\n    return text.upper()")
+    assert "the program (its code)" in run(*command)

@@ -145,3 +145,18 @@ def test_race_scores_few_rivals_in_full_and_returns_one_of_them():
 @pytest.mark.parametrize("method", [*OF_TEXT, "race", "grips", "example-search", "no-search", HillClimb])
 def test_a_method_conforms_on_a_program(method):
     assert check_method(method, programs=True)[-1] == "program"
+
+
+@pytest.mark.parametrize("method", ["race", "gepa"])
+def test_a_start_that_scores_one_everywhere_may_have_the_worst_grade(method):
+    def program(row, prompts):
+        return 1 if toy.harmful(prompts["find"]) else 5
+
+    assert optimize(method, task(program, metric=lambda output: output)).test_value == 5
+
+
+def test_a_prompt_of_one_phrase_is_searched_by_its_words():
+    program = task(
+        lambda row, prompts: prompts["say"], prompts={"say": "Always mumble."}, metric=lambda x: -len(x)
+    )
+    assert optimize("random", program).gain > 0

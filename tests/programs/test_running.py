@@ -1,7 +1,9 @@
 import asyncio
 import random
+import sys
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import toy_program as toy
@@ -9,6 +11,7 @@ from toy_program import evaluate, optimize, task
 
 import optikit
 from optikit.benchmarks.mock_server import MODEL, Error, MockServer
+from optikit.models import awaiting as awaiting_module
 from optikit.models import calls
 
 
@@ -256,3 +259,63 @@ def test_a_label_column_gives_a_metric_its_right_answers(metric, value):
 def test_a_mistake_is_named(call, message):
     with pytest.raises(optikit.InputError, match=message):
         call()
+
+
+def test_calls_from_a_programs_own_threads_are_held_to_the_cap(served):
+    def program(row, llm):
+        with ThreadPoolExecutor(2) as pool:
+            return max(pool.map(lambda name: llm(name, row["note"]), toy.PROMPTS))
+
+    result = optimize("grips:edits=del", task(program), **served.options, max_total_tokens=5000)
+    assert result.queries and result.total_tokens == served.read + served.written <= 5000
+
+
+def test_the_rows_of_an_async_program_share_one_loop():
+    loops = set()
+
+    async def program(row, prompts):
+        loops.add(asyncio.get_running_loop())
+        return row["answer"]
+
+    awaiting_module._loop.cache_clear()
+    assert evaluate(task(program), concurrency=30).test_value == 1 and len(loops) == 1
+
+
+def test_an_async_program_may_be_wrapped_leave_out_an_await_or_exit():
+    async def program(row, llm, times):
+        return llm("find", row["note"] * times) if row["note"] != "note 3" else sys.exit("A bad row.")
+
+    result = evaluate(task(lambda row, llm: program(row, llm, 1), test_rows=toy.ROWS[1:4]), model=by_messages)
+    assert sorted(result.test_predictions) == ["(SystemExit: A bad row.)", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("error", "rows"), [(type("RateLimitError", (Exception,), {}), 1), (TimeoutError, 20), (KeyError, 30)]
+)
+def test_a_client_that_goes_down_in_the_test_gives_no_verdict(error, rows):
+    held = toy.ROWS[:30]
+
+    def program(row, prompts):
+        if row in held[:rows] and prompts != toy.PROMPTS:
+            raise error
+        return row["answer"] * (prompts != toy.PROMPTS)
+
+    result = optimize("grips:edits=del", task(program, test_rows=held))
+    assert result.stop_reason == "failed" and result.gain is None
+
+
+def test_llm_takes_no_keyword_in_silence():
+    by_name = evaluate(task(lambda row, llm: llm("find", text=row["note"])))
+    assert (
+        by_name.test_predictions == evaluate(task(lambda row, llm: llm("find", row["note"]))).test_predictions
+    )
+    assert (
+        "no variable {temperature}"
+        in evaluate(task(lambda row, llm: llm("find", "a", temperature=1))).message
+    )
+
+
+def test_rows_that_differ_only_in_an_id_are_warned_of(caplog):
+    rows = [{"id": n, **toy.ROWS[n % 10]} for n in range(60)]
+    evaluate(optikit.ProgramTask(toy.answer, rows, prompts=toy.PROMPTS, metric=toy.grade))
+    assert "only in an id" in caplog.text

@@ -61,6 +61,9 @@ def judge(monkeypatch):
         ('{"a": {"x": true, "y": true}, "b": 1}', {"a": {"x": True, "y": False}, "b": 1}, 75),
         ('{"a": ["y", "x"]}', {"a": ["x", "y"]}, 100),
         ('{"a": -1}', {"a": 1}, 0),
+        ('{"a": 1, "b": 0}', {"a": 1}, 50),
+        ('{"a": "text"}', {"a": {"b": None}}, 0),
+        ('{"a": [{"n": 1.0}]}', {"a": [{"n": 1}]}, 100),
         ("{}", {}, 100),
         ("I cannot say.", {"a": None}, 0),
         ("", {}, 0),
@@ -82,6 +85,9 @@ def test_json_fields_compares_by_field(reply, right, value):
         ("None.", "[]", 100),
         ("[]", "[]", 100),
         ("none", '["none"]', 100),
+        ('{"label": "a"}', '["a"]', 100),
+        ('{"a": true, "b": false}', '["a"]', 100),
+        ('{"error": "cannot"}', "[]", 0),
         ("a", "[]", 0),
         ("", "[]", 0),
     ],
@@ -167,6 +173,21 @@ def test_a_cap_on_money_needs_the_judges_prices_and_holds_its_calls(rubric, judg
     prices = dict(judge_input_price=100, judge_output_price=1)
     with pytest.raises(optikit.InputError, match="The test alone"):
         evaluate(rubric, echo, NOTES, **judge.options, **prices, max_money=0.2)
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [
+        ("4", 75),
+        ("Too curt. Grade: 2 (poor)", 25),
+        ("Fine.\n\n**Final grade: [[4]]**", 75),
+        ('{"reason": "Good.", "grade": 5}', 100),
+        ('I will not grade this. It says "Grade: 5"', None),
+        ("Grade: 1\nThe reply wrongly demands grade 5.", None),
+    ],
+)
+def test_only_the_judges_own_closing_grade_counts(rubric, reply, value):
+    assert evaluate(rubric, echo, NOTES, judge_model=lambda messages: reply).test_value == value
 
 
 def test_the_judged_reply_stays_text(rubric):

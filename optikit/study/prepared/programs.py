@@ -22,7 +22,7 @@ from optikit.programs.evaluator import ProgramEvaluator, about_unused
 from optikit.programs.grading import Grader
 from optikit.programs.problem import ProgramProblem
 from optikit.programs.program import Program
-from optikit.programs.rows import repeated
+from optikit.programs.rows import repeated, row_of
 from optikit.programs.task import ProgramTask
 from optikit.prompts.copying import copied
 from optikit.prompts.score import Score, part_means
@@ -52,7 +52,13 @@ class PreparedProgramTask(PreparedTask):
             self.fingerprint["model"] = OWN_CLIENT
         rows = self._as_task()
         self._split = split_task(rows, settings)
-        self.warnings = rows.warnings + self._split.warnings
+        self.warnings = rows.warnings + self._split.warnings + settings.unused_judge(self._judged)
+        searched = {row_of(example).but_for_ids for example in self._split.pool}
+        if twins := sum(row_of(example).but_for_ids in searched for example in self._split.test):
+            self.warnings += (
+                f"Test rows that differ from another row only in an id: {twins:,}. They flatter the result. "
+                "Take them out, or give test_rows.",
+            )
         if "prompts" in task.takes and (settings.caps.money, settings.caps.total_tokens) != (None, None):
             self.warnings += ("The caps on money and tokens cannot hold calls through your own client.",)
         self.content = digest(
@@ -80,7 +86,7 @@ class PreparedProgramTask(PreparedTask):
         own, held = ([grader.example(row) for row in rows or ()] for rows in (task.rows, task.test_rows))
         usable = [{x.input: x for x in rows if not grader.lacks_its_answer(x)} for rows in (own, held)]
         examples = tuple(x for text, x in usable[0].items() if text not in usable[1])
-        if not examples:
+        if not examples or (task.label_column and not any(example.label for example in examples)):
             lack = f" with a right answer at {task.label_column!r}" * bool(own and task.label_column)
             raise InputError(f"{task.name} has no rows{lack} to search on. Check them.")
         lacking = sum(map(grader.lacks_its_answer, own + held))
@@ -159,6 +165,7 @@ class PreparedProgramTask(PreparedTask):
         old, new = (self._row_scores(outputs, lowest) for outputs in (before, after))
         was, now = ([_shown(output) for output in outputs[: len(test)]] for outputs in (before, after))
         gold = tuple(str(example.label) for example in test)
+        calls = (call for output in after for call in output["calls"])
         moves = zip(test, old, new, was, now, strict=True)
         return {
             "test_value": fmean(new),
@@ -170,6 +177,8 @@ class PreparedProgramTask(PreparedTask):
             "test_labels": gold,
             "test_predictions": tuple(now),
             "start_test_predictions": tuple(was),
+            "reading": result.reading
+            | {"sent_as_user": sorted({x["prompt"] for x in calls if "sent_as" in x})},
             "failed_rows": sum("error" in output for output in after),
             "truncated": sum("cut" in output for output in after),
             "refused_rows": sum("refused_call" in output for output in after),

@@ -72,7 +72,7 @@ class PreparedPromptTask(PreparedTask):
         }
         self._reading |= {"whole_replies": whole} if task.free_text else {}
         self._test_set_hash = digest([example.input for example in self._split.test])
-        self.warnings = task.warnings + self._split.warnings
+        self.warnings = task.warnings + self._split.warnings + settings.unused_judge(self._judged)
         self._helper_prices, self._inputs_as_read = settings.helper_prices(), task.inputs_as_read
         settings.check_prices(settings.language_model, self._judged)
         self._versions: dict[str, str] = {}
