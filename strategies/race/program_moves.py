@@ -52,23 +52,17 @@ class ProgramMoves:
         self._problem: ProgramProblem = run.problem
         self.turns = [x for x in kinds for _ in range(PROPOSALS_IN_A_ROW if x == "propose" else 1)]
         """The kinds of move, in the order in which they are tried again and again."""
-        self._tried = {self._problem.start}
 
     def change(self, program: Program, outputs: Mapping[int, Json], failures: list[int]) -> Change | None:
-        """Return a program that has not been tried, if the move finds one. `outputs` are by row number."""
+        """Return the program that the next move makes, if any. `outputs` are by row number."""
         used = [name for name in program.texts if any(name in outputs[row]["used"] for row in failures)]
         if not (used and self.turns):
             return None
         self.turns.append(kind := self.turns.pop(0))
         name = used[self._run.rng.integers(len(used))]
         if kind == "propose":
-            change = self._propose(program, name, {row: outputs[row] for row in failures})
-        else:
-            change = self._edit(program, name) if kind == "edit" else self._examples(program, name, outputs)
-        if change is None or change[0] in self._tried:
-            return None
-        self._tried.add(change[0])
-        return change
+            return self._propose(program, name, {row: outputs[row] for row in failures})
+        return self._edit(program, name) if kind == "edit" else self._examples(program, name, outputs)
 
     def _edit(self, program: Program, name: str) -> Change | None:
         view, rng = OnePrompt.of(self._problem, program, name), self._run.rng

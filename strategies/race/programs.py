@@ -71,7 +71,8 @@ class ProgramRace:
         parent = self._parent()
         failures = self._failures(parent)
         change = failures and self._moves.change(parent.program, parent.outputs, failures)
-        if not change:
+        # One that was turned away may try again, since these failures may be the ones that it mends.
+        if not change or any(entrant.program == change[0] for entrant in self._pool):
             return
         rival = Entrant(change[0], (*parent.steps, *change[1]), parent.scores.copy(), {})
         trial = failures[: self._trial]

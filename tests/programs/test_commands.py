@@ -25,7 +25,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_the_report_has_a_diff_for_each_prompt_and_a_verdict(run):
-    shown = run("optimize", "app.py:notes", *MODEL, *SIZES, "--out", "out")
+    shown = run("optimize", "app.py:notes", *MODEL, *SIZES, "--shots", "0", "--out", "out")
     assert "Changes to find\nRead the note. [-Guess wildly. -]" in shown and "Changes to say" in shown
     assert "It is established: use the new prompts." in shown and "short" in shown
     [file] = Path("out").rglob("prompts.json")
