@@ -39,6 +39,30 @@ ARCHITECTURES = {
     "qwen2-window": dict(LLAMA, use_sliding_window=True, sliding_window=5, max_window_layers=1),
     "qwen3": dict(LLAMA, head_dim=16),
     "gemma2": dict(LLAMA, head_dim=8, sliding_window=5, final_logit_softcapping=2.0),
+    "gemma3_text": dict(
+        LLAMA, head_dim=8, sliding_window=5, layer_types=["sliding_attention", "full_attention"]
+    ),
+    "gemma4_text": dict(
+        LLAMA,
+        num_hidden_layers=4,
+        layer_types=["sliding_attention", "full_attention"] * 2,
+        num_kv_shared_layers=2,
+        sliding_window=5,
+        head_dim=8,
+        global_head_dim=16,
+        hidden_size_per_layer_input=4,
+        vocab_size_per_layer_input=512,
+        final_logit_softcapping=4.0,
+    ),
+    "qwen3_5_text": dict(
+        LLAMA,
+        layer_types=["linear_attention", "full_attention"],
+        head_dim=16,
+        linear_key_head_dim=8,
+        linear_value_head_dim=8,
+        linear_num_key_heads=2,
+        linear_num_value_heads=4,
+    ),
     "mamba": dict(hidden_size=32, num_hidden_layers=2, state_size=4, initializer_range=0.3),
     "t5": T5,
     "t5-gated": dict(
@@ -72,7 +96,7 @@ UNUSUAL = {
     "rwkv": dict(hidden_size=32, num_hidden_layers=2, context_length=256),
 }
 SEQ2SEQ = {"t5", "t5-gated", "bart", "pegasus"}
-WITH_BOS = {"opt", "llama", "mistral", "gemma2"}
+WITH_BOS = {"opt", "llama", "mistral", "gemma2", "gemma3_text", "gemma4_text"}
 
 # Few letters, so that prompts and labels often start alike and tokens span their joins.
 WORDS = st.text("the parclisYN :\n", min_size=1, max_size=12)
