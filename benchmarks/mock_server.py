@@ -5,6 +5,7 @@ import math
 import re
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -25,7 +26,8 @@ class Error(NamedTuple):
 
 class MockServer(ThreadingHTTPServer):
     """`replies` gives each possible reply to a prompt with its probability. A token is a word or a mark.
-    A reply is cut at the request's limit.
+    A reply is cut at the request's limit. `gives` may hold `top-k`, `echo` and `reasoning`, and for vLLM's
+    `return_tokens_as_token_ids` and `logprob_token_ids`, `numbers` and `chosen`.
 
     `fault` is called with each request's number and body. It may return a status, an `Error`, or one of
     `slow`, `empty`, `filtered`, `no choices`, `not json` and `no logprobs`. `usage` may change the counts of
@@ -96,20 +98,28 @@ class MockServer(ThreadingHTTPServer):
         choice: Body = {"message": {"content": text}} if turns else {"text": text}
         choice["finish_reason"] = "content_filter" if fault == "filtered" else "length" if cut else "stop"
         answer: Body = {"model": MODEL, "choices": [choice]}
+        numbered = "numbers" in self.gives and body.get("return_tokens_as_token_ids")
+        name: Callable[[str], str] = (lambda token: f"token_id:{_number(token)}") if numbered else str
         if "echo" in self.gives and (body.get("echo") or "prompt_logprobs" in body):
             tokens = _tokens(prompt)
-            logprobs = [-1.0] * (len(tokens) - 1) + [math.log(replies.get(tokens[-1].strip(), 1e-6))]
+            ending = _ending(prompt, replies)
+            logprobs = [-1.0] * (len(tokens) - len(ending)) + ending
             answer["prompt_logprobs"] = [
                 None,
-                *({x: {"logprob": p}} for x, p in zip(tokens[1:], logprobs[1:], strict=True)),
+                *({str(_number(x)): {"logprob": p}} for x, p in zip(tokens[1:], logprobs[1:], strict=True)),
             ]
             choice |= {
                 "text": prompt + ".",
-                "logprobs": {"tokens": [*tokens, "."], "token_logprobs": [None, *logprobs[1:], -9.0]},
+                "logprobs": {
+                    "tokens": [*map(name, tokens), "."],
+                    "token_logprobs": [None, *logprobs[1:], -9.0],
+                },
             }
             text = "."
         elif "top-k" in self.gives and body.get("logprobs") and fault != "no logprobs":
-            choice["logprobs"] = {"content": _steps(text, replies)}
+            chosen = body.get("logprob_token_ids") if "chosen" in self.gives else None
+            count = body.get("top_logprobs", body["logprobs"])
+            choice["logprobs"] = {"content": _steps(text, replies, name, count, chosen)}
         usage = {"prompt_tokens": len(_tokens(prompt)) + 3, "completion_tokens": len(_tokens(text))}
         with self.lock:
             self.answered.append(body)
@@ -123,16 +133,36 @@ def _tokens(text: str) -> list[str]:
     return re.findall(r"\s*(?:[^\W_]+|\S)", text)
 
 
-def _steps(text: str, replies: dict[str, float]) -> list[Body]:
+def _number(token: str) -> int:
+    return zlib.crc32(token.strip().encode(errors="replace"))
+
+
+def _following(written: list[str], replies: dict[str, float]) -> dict[str, float]:
+    """Return the log-probability of each token that can follow those written."""
+    shares: dict[str, float] = {}
+    for tokens, share in ((_tokens(reply), share) for reply, share in replies.items()):
+        if tokens[: len(written)] == written:
+            token = [*tokens, "\n"][len(written)]
+            shares[token] = shares.get(token, 0) + share
+    return {token: math.log(share / sum(shares.values())) for token, share in shares.items()}
+
+
+def _ending(prompt: str, replies: dict[str, float]) -> list[float]:
+    """Return the log-probabilities of the reply that the prompt ends with, or else of an unlikely token."""
+    tokens = _tokens(max(filter(prompt.endswith, replies), key=len, default=""))
+    return [_following(tokens[:n], replies)[token] for n, token in enumerate(tokens)] or [math.log(1e-6)]
+
+
+def _steps(
+    text: str, replies: dict[str, float], name: Callable[[str], str], count: int, chosen: list[int] | None
+) -> list[Body]:
     steps, written = [], _tokens(text)
     for n, token in enumerate(written):
-        shares: dict[str, float] = {}
-        for tokens, share in ((_tokens(reply), share) for reply, share in replies.items()):
-            if tokens[:n] == written[:n]:
-                following = tokens[n] if tokens[n:] else "\n"
-                shares[following] = shares.get(following, 0) + share
-        top = [{"token": x, "logprob": math.log(share / sum(shares.values()))} for x, share in shares.items()]
-        steps.append({"token": token, "top_logprobs": top})
+        following = _following(written[:n], replies)
+        likeliest = sorted(following, key=following.__getitem__, reverse=True)
+        shown = [x for x in likeliest if _number(x) in chosen] if chosen else likeliest[:count]
+        top = [{"token": name(x), "logprob": following[x]} for x in shown]
+        steps.append({"token": name(token), "top_logprobs": top})
     return steps
 
 

@@ -130,7 +130,7 @@ class Ollama(Service):
 
 class VLLM(Service):
     def __init__(self):
-        super().__init__(("echo", "top-k"))
+        super().__init__(("echo", "top-k", "numbers", "chosen"))
 
 
 class VLLMThinking(VLLM):

@@ -22,6 +22,8 @@ FORCED_TOP_K = 100
 SPARE_TOKENS = 24
 CLAUSE_END = re.compile(r"""["'`*”»)\] ]*($|[.,;:!。\r\n(–—]| -)""")
 
+Reading = list[tuple[str, float]]
+"""A text's tokens, each with its log-probability."""
 Scorer = Callable[[Endpoint, str, Sequence[str], int], Response]
 """Its response has `top` unless that would take another request."""
 
@@ -30,36 +32,34 @@ class MissingLogprobs(Outage):
     """The answer has not what this way of scoring reads."""
 
 
+def echo(endpoint: Endpoint, prompt: str, label: str, **more: Json) -> Reading:
+    """As vLLM does it: it reads the prompt with the label, and gives every token's log-probability."""
+    if endpoint.chat:
+        turns = [*endpoint.messages(prompt), {"role": "assistant", "content": label}]
+        how = {"prompt_logprobs": 0, "continue_final_message": True, "add_generation_prompt": False}
+        found = endpoint.send(1, messages=turns, **how, **more).body.get("prompt_logprobs") or ()
+        tokens = [(token, about["logprob"]) for one in found if one for token, about in [*one.items()][:1]]
+    else:
+        text = _lead(endpoint.text(prompt)) + label
+        answer = endpoint.send(1, prompt=text, echo=True, logprobs=1, **more)
+        found = answer.logprobs
+        pairs = list(zip(found.get("tokens") or (), found.get("token_logprobs") or (), strict=False))
+        # llama.cpp ignores `echo` silently, and gives the new token alone.
+        new = answer.usage.get("completion_tokens", 1)
+        tokens = pairs[1 : len(pairs) - new] if answer.text.endswith(label, 0, len(text)) else []
+    if not tokens:
+        raise MissingLogprobs(f"{endpoint.server.url} gave no log-probabilities of the prompt")
+    return tokens
+
+
 def echoed(endpoint: Endpoint, prompt: str, labels: Sequence[str], _: int) -> Response:
-    """As vLLM does it: it reads the prompt with each label, and gives every token's log-probability."""
-
-    def read(label: str) -> list[tuple[str, float]]:
-        if endpoint.chat:
-            turns = [*endpoint.messages(prompt), {"role": "assistant", "content": label}]
-            how = {"prompt_logprobs": 0, "continue_final_message": True, "add_generation_prompt": False}
-            found = endpoint.send(1, messages=turns, **how).body.get("prompt_logprobs") or ()
-            tokens = [
-                (token, about["logprob"]) for one in found if one for token, about in [*one.items()][:1]
-            ]
-        else:
-            text = _lead(endpoint.text(prompt)) + label
-            answer = endpoint.send(1, prompt=text, echo=True, logprobs=1)
-            found = answer.logprobs
-            pairs = list(zip(found.get("tokens") or (), found.get("token_logprobs") or (), strict=False))
-            # llama.cpp ignores `echo` silently, and gives the new token alone.
-            new = answer.usage.get("completion_tokens", 1)
-            tokens = pairs[1 : len(pairs) - new] if answer.text.endswith(label, 0, len(text)) else []
-        if not tokens:
-            raise MissingLogprobs(f"{endpoint.server.url} gave no log-probabilities of the prompt")
-        return tokens
-
-    readings = [read(label) for label in labels]
+    readings = [echo(endpoint, prompt, label) for label in labels]
     endings = {label.strip().encode()[-1:] for label in labels}
     if len({reading[-1][0] for reading in readings}) == 1 < len(endings):
         # For gpt-oss, vLLM ignores `continue_final_message`, and goes on to open another turn.
         raise MissingLogprobs(f"{endpoint.server.url} does not end the prompt with the label")
     if one_starts_another(_tokens(readings), labels):
-        readings = [read(label + ("." if endpoint.chat else "\n")) for label in labels]
+        readings = [echo(endpoint, prompt, label + ("." if endpoint.chat else "\n")) for label in labels]
     shared = shared_length(_tokens(readings))
     return Response(None, [sum(logprob for _, logprob in reading[shared:]) for reading in readings])
 
@@ -111,7 +111,7 @@ def forced(endpoint: Endpoint, prompt: str, labels: Sequence[str], _: int) -> Re
 
 
 def top_k(endpoint: Endpoint, prompt: str, labels: Sequence[str], reply_tokens: int) -> Response:
-    answer = _with_likeliest(endpoint, prompt, reply_tokens)
+    answer = with_likeliest(endpoint, prompt, reply_tokens)
     reply, positions = answer.reply, answer.positions
     if answer.is_empty and not (reply := endpoint.reply(prompt, reply_tokens)):
         return _read(reply, labels)
@@ -155,13 +155,13 @@ def scored(
 
 
 def first_tokens(endpoint: Endpoint, prompt: str) -> TopTokens:
-    positions = _with_likeliest(endpoint, prompt, 1).positions
+    positions = with_likeliest(endpoint, prompt, 1).positions
     return dict(positions[0][1]) if positions else {}
 
 
-def _with_likeliest(endpoint: Endpoint, prompt: str, reply_tokens: int) -> Completion:
+def with_likeliest(endpoint: Endpoint, prompt: str, reply_tokens: int, **more: Json) -> Completion:
     how: Json = {"logprobs": True, "top_logprobs": TOP_K} if endpoint.chat else {"logprobs": TOP_K}
-    return endpoint.ask(prompt, reply_tokens, **how)
+    return endpoint.ask(prompt, reply_tokens, **how, **more)
 
 
 def _read(reply: Reply, labels: Sequence[str]) -> Response:
@@ -182,6 +182,6 @@ def _lead(text: str) -> str:
     return text if text[-1:].isspace() else text + " "
 
 
-def _tokens(readings: list[list[tuple[str, float]]]) -> list[Ids]:
+def _tokens(readings: list[Reading]) -> list[Ids]:
     numbers: dict[str, int] = {}
     return [tuple(numbers.setdefault(token, len(numbers)) for token, _ in reading) for reading in readings]

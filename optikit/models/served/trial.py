@@ -15,11 +15,13 @@ from optikit.models.served.scorers import (
     SPARE_TOKENS,
     MissingLogprobs,
     Scorer,
+    echoed,
     first_tokens,
     parsed,
     scored,
 )
 from optikit.models.served.server import Rejected
+from optikit.models.served.shortcut import Shortcut
 
 WAYS = {
     "exact": "exact log-probabilities",
@@ -76,7 +78,7 @@ def _best_way(endpoint: Endpoint, options: ModelOptions, first: Completion) -> t
             continue
         try:
             if scoring == "reply" or _works(scorer, endpoint, options.reply_tokens):
-                return scoring, scorer, notes
+                return scoring, Shortcut(endpoint) if scorer is echoed else scorer, notes
         except Rejected as error:
             if error.status in PASSING:
                 raise
