@@ -14,6 +14,7 @@ from optikit.core.budget import Budget
 from optikit.core.options import WHOLE, Option, Options
 from optikit.models.base import DEFAULT_MODEL
 from optikit.models.options import (
+    DeviceMap,
     Dtype,
     ModelOptions,
     ModelSource,
@@ -155,6 +156,8 @@ class LoadModelArguments(ReplyOptions, ServerOptions):
     """Where a local model runs. The default is a GPU if there is one."""
     dtype: Dtype = Field(default="auto", kw_only=False)
     """A local model's precision. The default is float32 on a CPU, and elsewhere the one that is stored."""
+    device_map: DeviceMap | None = None
+    """How transformers spreads a local model over several GPUs. By default the model is on one device."""
 
 
 class FunctionOptions(Options):

@@ -1,5 +1,6 @@
 """Loading a transformers model by name or folder, a part at a time and only when needed."""
 
+import copy
 import hashlib
 import re
 from collections.abc import Iterator
@@ -20,17 +21,29 @@ SPECIAL_TOKENS = (
     "decoder_start_token_id",
     "forced_bos_token_id",
 )
+# From the names that multimodal checkpoints give their text model's weights, to that model's own.
+TEXT_WEIGHTS = {
+    r"^language_model\.lm_head\.": "lm_head.",
+    r"^language_model\.model\.": "model.",
+    r"^model\.language_model\.": "model.",
+    r"^model\.text_model\.": "model.",
+}
+TOO_LARGE = "Try --dtype bfloat16, a smaller model or --device cpu."
 
 
 class Checkpoint:
     """A causal or encoder-decoder model. Code in its repository is never run."""
 
-    def __init__(self, name: str, device: str = "auto", dtype: str = "auto") -> None:
-        self.name, self._device, self._dtype = name, device, dtype
+    def __init__(
+        self, name: str, device: str = "auto", dtype: str = "auto", device_map: str | None = None
+    ) -> None:
+        if device_map and device != "auto":
+            raise InputError("--device-map chooses the devices itself. Drop --device, or drop --device-map.")
+        self.name, self._device, self._dtype, self._device_map = name, device, dtype, device_map
 
     @property
-    def arguments(self) -> tuple[str, str, str]:
-        return self.name, self._device, self._dtype
+    def arguments(self) -> tuple[str, str, str, str | None]:
+        return self.name, self._device, self._dtype, self._device_map
 
     @cached_property
     def identity(self) -> str:
@@ -109,7 +122,7 @@ class Checkpoint:
 
         kind = AutoModelForSeq2SeqLM if self.config.is_encoder_decoder else AutoModelForCausalLM
         # Sinusoidal positions are computed, so checkpoints such as PEGASUS's leave them out.
-        network = self._load(kind, may_lack="embed_positions")
+        network = self._load(kind, may_lack="embed_positions", **_text_part(self.config))
         # A checkpoint's own settings, such as a repetition penalty, would bend greedy replies.
         stored = network.generation_config
         network.generation_config = GenerationConfig(**{key: getattr(stored, key) for key in SPECIAL_TOKENS})
@@ -136,14 +149,18 @@ class Checkpoint:
     def _load(self, kind: Any, may_lack: str, **options: Any) -> Any:
         from optikit.models.kernels import use_fast_kernels
 
-        device = self.device
+        # With a map, even of one device, the weights go there without first filling the host's memory.
+        options |= {"device_map": self._device_map or self.device, "dtype": self.dtype}
         with self._loading():
             network, report = kind.from_pretrained(
-                self.name, dtype=self.dtype, trust_remote_code=False, output_loading_info=True, **options
+                self.name, trust_remote_code=False, output_loading_info=True, **options
             )
             if missing := sorted(key for key in report["missing_keys"] if not re.search(may_lack, key)):
                 raise ValueError(f"it has no weights for {missing[0]}")
-            return use_fast_kernels(network).to(device).eval()
+        # The map leaves on the host or the disk what does not fit, and would fetch it for every pass.
+        if any(weight.is_meta for weight in network.parameters()):
+            raise InputError(f"The model {self.name!r} does not fit in the devices' memory. {TOO_LARGE}")
+        return use_fast_kernels(network).eval()
 
     @contextmanager
     def _loading(self) -> Iterator[None]:
@@ -155,14 +172,29 @@ class Checkpoint:
         try:
             yield
         except Exception as error:
-            raise InputError(
-                f"The model {self.name!r} does not load ({_first_line(error)}). "
-                "Give the name of a model on the Hugging Face Hub, or a folder saved by transformers."
-            ) from error
+            raise InputError(f"The model {self.name!r} {self._trouble(error)}") from error
         finally:
             logging.set_verbosity(verbosity)
             if bars:
                 logging.enable_progress_bar()
+
+    def _trouble(self, error: Exception) -> str:
+        """Say why the model did not load, and what to do."""
+        import torch
+        from huggingface_hub import constants
+        from huggingface_hub.errors import GatedRepoError
+
+        if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
+            return (
+                f"is gated. Ask for access at {constants.ENDPOINT}/{self.name} and then sign in, "
+                "with `hf auth login` or by setting HF_TOKEN."
+            )
+        if isinstance(error, torch.OutOfMemoryError):
+            return f"does not fit on the device. With several GPUs, give --device-map auto. {TOO_LARGE}"
+        return (
+            f"does not load ({_first_line(error)}). "
+            "Give the name of a model on the Hugging Face Hub, or a folder saved by transformers."
+        )
 
 
 class EncoderCheckpoint(Checkpoint):
@@ -183,6 +215,20 @@ class EncoderCheckpoint(Checkpoint):
     def _check_kind(self, encoder_alone: bool) -> None:
         if not encoder_alone:
             raise Refused(f"{self.name!r} is no encoder-only model. Name one such as BERT, or use head.")
+
+
+def _text_part(config: Any) -> dict[str, Any]:
+    """Return the options that load a multimodal checkpoint's text model, if the whole is no causal model."""
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING as CAUSAL
+
+    text = copy.deepcopy(config.get_text_config())
+    if config.is_encoder_decoder or type(config) in CAUSAL or type(text) not in CAUSAL:
+        return {}
+    # These are stated for the whole checkpoint.
+    for name in "dtype", "quantization_config", "tie_word_embeddings":
+        if stated := getattr(config, name, None):
+            setattr(text, name, stated)
+    return {"config": text, "key_mapping": TEXT_WEIGHTS}
 
 
 def _first_line(error: Exception) -> str:

@@ -36,4 +36,4 @@ def open_model(options: ModelOptions) -> Model:
         return FunctionModel(source, getattr(source, "__name__", type(source).__name__), replies)  # type: ignore[arg-type]
     if ".py:" in str(source):
         return FunctionModel(load_function(str(source)), str(source), replies)
-    return LocalModel(Checkpoint(str(source), options.device, options.dtype), replies)
+    return LocalModel(Checkpoint(str(source), options.device, options.dtype, options.device_map), replies)

@@ -12,6 +12,7 @@ from optikit.models.base import DEFAULT_MODEL, LanguageModel
 from optikit.models.option_values import assignments, json_file, json_object
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+DeviceMap = Literal["auto", "balanced", "balanced_low_0", "sequential"]
 Scoring = Literal["auto", "exact", "top-k", "reply"]
 ModelSource = SkipValidation[str | PathLike[str] | LanguageModel | Callable[..., Any]]
 Price = Annotated[float | None, Field(ge=0, le=10**9), Option("SUM", stored=False)]
@@ -27,6 +28,8 @@ class SourceOptions(Options):
     the function itself, or a `LanguageModel`."""
     device: Annotated[SkipValidation[str], Option("NAME", stored=False)] = "auto"
     """Where a local model runs: cpu, cuda, cuda:1 or mps. The default is a GPU if there is one."""
+    device_map: Annotated[DeviceMap | None, Option(stored=False)] = None
+    """How transformers spreads a local model over several GPUs. By default the model is on one device."""
     dtype: Dtype = "auto"
     """A local model's precision. The default is float32 on a CPU, and elsewhere the one that is stored."""
 
