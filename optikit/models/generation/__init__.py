@@ -7,17 +7,15 @@ from typing import Any
 import torch
 from transformers import DynamicCache, GenerationConfig
 
-from optikit.models.batching import BatchSize, batches
+from optikit.models.batching import BatchSize
 from optikit.models.checkpoint import Checkpoint
+from optikit.models.generation.probe import abilities
+from optikit.models.generation.rolling import RollingWriter
+from optikit.models.generation.standard import in_shrinking_batches, one_at_a_time
 from optikit.models.messages import Reply
 from optikit.models.scoring.causal import shares_prefix
-from optikit.models.scoring.general import repeated
-from optikit.models.scoring.packed import PackedScorer
 from optikit.models.thinking import thinking_tokens
-from optikit.models.tokens import Ids, shared_start
-
-# A step of writing reads one token a row, so it needs more rows than scoring does to keep the cores busy.
-WRITING_BATCHES = 4
+from optikit.models.tokens import Ids
 
 
 @torch.inference_mode()
@@ -43,30 +41,13 @@ def write(
         eos_token_id=stops,
         pad_token_id=pad,
     )
-    replies = [Reply("")] * len(prompts)
-    # Padding goes between the shared prefix and the rest, which needs a model that is told its positions.
-    shared = shared_start(prompts) if PackedScorer.fits(network) else 0
-    prefix = DynamicCache()
-    if shared:
-        network.base_model(
-            torch.tensor([prompts[0][:shared]], device=network.device), cache=prefix, use_cache=True
-        )
-    # Padding can leak into a recurrent state, so such a model writes one reply at a time.
-    tokens = 1 if causal and not shares_prefix(network) else WRITING_BATCHES * size.tokens
-    for rows in batches([len(ids) for ids in prompts], tokens):
-        width = len(prompts[rows[0]])
-
-        def padded(ids: Ids, filler: int, width: int = width) -> Ids:
-            gap = (filler,) * (width - len(ids))
-            return ids[:shared] + gap + ids[shared:] if causal else ids + gap
-
-        ids = torch.tensor([padded(prompts[row], pad) for row in rows], device=network.device)
-        mask = torch.tensor([padded((1,) * len(prompts[row]), 0) for row in rows], device=network.device)
-        known = {"cache": repeated(prefix, len(rows))} if shared else {}
-        written = network.generate(ids, settings, attention_mask=mask, **known)[:, width if causal else 1 :]
-        for row, reply in zip(rows, written.tolist(), strict=True):
-            replies[row] = Reply(_decoded(tokenizer, reply), cut=set(reply).isdisjoint(stops))
-    return replies
+    if not (causal or sampling):
+        written = in_shrinking_batches(network, prompts, settings, size.tokens)
+    elif not sampling and (able := abilities(network)):
+        written = RollingWriter(network, size, able, max_tokens, stops, one_line).write(prompts)
+    else:
+        written = one_at_a_time(network, prompts, settings)
+    return [Reply(_decoded(tokenizer, reply), cut=set(reply).isdisjoint(stops)) for reply in written]
 
 
 def _decoded(tokenizer: Any, ids: list[int]) -> str:
