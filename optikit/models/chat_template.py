@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 from optikit.core.errors import InputError
@@ -32,12 +33,15 @@ class ChatTemplate:
 
     def before_reply(self, messages: list[Message]) -> str:
         """Return the text that the model writes on from. A last turn of the assistant's is continued."""
-        return self._render(messages if self._has_system_role else _system_as_user(messages))
+        return self.before_replies([messages])[0]
 
-    def before_label(self, messages: list[Message]) -> str:
-        """Return the text that a label follows, which stands outside any thinking."""
-        text = self.before_reply(messages)
-        if messages[-1]["role"] == "assistant":
+    def before_replies(self, chats: list[list[Message]]) -> list[str]:
+        chats = chats if self._has_system_role else list(map(_system_as_user, chats))
+        return [text for _, alike in groupby(chats, _is_begun) for text in self._render_all(list(alike))]
+
+    def before_label(self, messages: list[Message], text: str) -> str:
+        """Turn the text before a reply into the one that a label follows, which is outside any thinking."""
+        if _is_begun(messages):
             return text if text[-1:].isspace() else text + " "
         for_reply, for_label = self._endings
         return text.removesuffix(for_reply) + for_label if text.endswith(for_reply) else text
@@ -81,12 +85,16 @@ class ChatTemplate:
         return False
 
     def _render(self, messages: list[Message]) -> str:
+        return self._render_all([messages])[0]
+
+    def _render_all(self, chats: list[list[Message]]) -> list[str]:
+        """Most of the cost is for each call, so chats that end alike are rendered together."""
         from jinja2 import TemplateError
 
-        begun = messages[-1]["role"] == "assistant"
+        begun = _is_begun(chats[0])
         try:
             return self._tokenizer.apply_chat_template(
-                messages,
+                chats,
                 tokenize=False,
                 add_generation_prompt=not begun,
                 continue_final_message=begun,
@@ -99,6 +107,10 @@ class ChatTemplate:
             raise InputError(
                 f"The model's chat template refuses the messages ({cause}). Change them, or pass --no-chat."
             ) from None
+
+
+def _is_begun(messages: list[Message]) -> bool:
+    return messages[-1]["role"] == "assistant"
 
 
 def _system_as_user(messages: list[Message]) -> list[Message]:

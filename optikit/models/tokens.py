@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from optikit.core.errors import InputError
 from optikit.models.base import defused
 from optikit.models.chat_template import ChatTemplate
-from optikit.models.messages import Message, messages_of, text_of
+from optikit.models.memo import Memo
+from optikit.models.messages import messages_of, text_of
+from optikit.models.words import Ids, Words, shared_length
 
-Ids = tuple[int, ...]
+RENDERED_CHARACTERS = 4_000_000
 
 
 class Question(NamedTuple):
@@ -18,12 +21,6 @@ class Question(NamedTuple):
     """What the model reads before any label."""
     branches: list[Ids]
     """What is scored after it, for each label."""
-
-
-def shared_length(sequences: Sequence[Ids]) -> int:
-    """The length of the prefix that all the sequences share."""
-    first, last = min(sequences), max(sequences)
-    return next((i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
 
 
 def shared_start(sequences: Sequence[Ids]) -> int:
@@ -40,55 +37,78 @@ class Tokens:
         self._opening = tuple(wrapped[:start])
         # An end token after a causal model's prompt would tell it that the text is over.
         self._closing = () if causal else tuple(wrapped[start + len(plain) :])
+        self._end_mark = "\n"
         special = {i: t.content for i, t in tokenizer.added_tokens_decoder.items() if t.special}
         special.pop(tokenizer.unk_token_id, None)
         self._spelled = {i: tokenizer.convert_tokens_to_ids(list(text)) for i, text in special.items()}
 
     def prompts(self, prompts: Sequence[str]) -> list[Ids]:
-        return self._wrapped([text_of(prompt, self._system) for prompt in prompts])
-
-    def _wrapped(self, texts: Sequence[str]) -> list[Ids]:
-        return [self._opening + ids + self._closing for ids in self._text(texts)]
+        return [self._opening + ids + self._closing for ids in self._words.encode(self._texts(prompts))]
 
     def questions(self, prompts: Sequence[str], labels: Sequence[str]) -> list[Question]:
         if self._causal:
-            return [self._continuation(prompt, labels) for prompt in prompts]
-        branches = [self._opening + ids for ids in self._text(labels)]
+            return self._continuations(prompts, labels)
+        branches = [self._opening + ids for ids in self._words.encode(labels)]
         if one_starts_another(branches, labels):
             branches = [(*ids, self._tokenizer.eos_token_id) for ids in branches]
         return [Question(stem, branches) for stem in self.prompts(prompts)]
 
-    def _continuation(self, prompt: str, labels: Sequence[str]) -> Question:
-        """Each label is tokenised with its prompt, since a token can span the join."""
-        texts = self._answered(prompt, labels, ended=False)
+    def forget(self) -> None:
+        self._words.forget()
+
+    def _continuations(self, prompts: Sequence[str], labels: Sequence[str]) -> list[Question]:
+        """A token can span the join, so labels are tokenised with the prompt's last word. Most share it."""
+        parts = list(map(self._words.split_last, self._before_labels(prompts)))
+        starts = [self._opening + ids for ids in self._words.encode([start for start, _ in parts])]
+        ending = cache(partial(self._ending, labels))
+        endings = [
+            ending(ids[-1:], last, bool(text)) for ids, (text, last) in zip(starts, parts, strict=True)
+        ]
+        questions = [Question(ids[:-1] + x.stem, x.branches) for ids, x in zip(starts, endings, strict=True)]
+        if not all(question.stem for question in questions):
+            raise InputError("A causal model cannot score labels after an empty prompt. Give it some text.")
+        return questions
+
+    def _ending(self, labels: Sequence[str], before: Ids, last: str, after_cut: bool) -> Question:
+        """The question from a prompt's last word on. With the token `before` it, no branch is empty."""
+        encode = self._words.later if after_cut else self._words.encode
+        answers = [last + self._content(label) for label in labels]
+        texts = [before + ids for ids in encode(answers)]
         if one_starts_another(texts, labels):
-            texts = self._answered(prompt, labels, ended=True)
+            texts = [before + ids for ids in encode([answer + self._end_mark for answer in answers])]
         # Tokens that all the labels share cancel when the labels are normalised.
         shared = min(shared_length(texts), min(map(len, texts)) - 1)
-        if shared == 0:
-            raise InputError("A causal model cannot score labels after an empty prompt. Give it some text.")
         return Question(texts[0][:shared], [ids[shared:] for ids in texts])
 
-    def _answered(self, prompt: str, labels: Sequence[str], ended: bool) -> list[Ids]:
-        text = text_of(prompt, self._system)
-        lead = text if not text or text[-1].isspace() else text + " "
-        return self._wrapped([lead + label + "\n" * ended for label in labels])
+    def _texts(self, prompts: Sequence[str]) -> list[str]:
+        return [text_of(prompt, self._system) for prompt in prompts]
 
-    def _text(self, texts: Sequence[str]) -> list[Ids]:
+    def _before_labels(self, prompts: Sequence[str]) -> list[str]:
+        return [text if not text or text[-1].isspace() else text + " " for text in self._texts(prompts)]
+
+    def _content(self, text: str) -> str:
+        return text
+
+    @cached_property
+    def _words(self) -> Words:
+        return Words(self._tokenizer, self._as_text)
+
+    def _as_text(self, texts: list[str]) -> list[Ids]:
         """Text that spells a special token stays text."""
-        if not texts:
-            return []
-        encoded = self._tokenizer(
-            list(texts), add_special_tokens=False, split_special_tokens=True, verbose=False
-        )
         # SentencePiece vocabularies hold the special tokens too, and find them even so.
         return [
-            tuple(ids) if self._spelled.keys().isdisjoint(ids) else self._spell_out(ids)
-            for ids in encoded["input_ids"]
+            ids if self._spelled.keys().isdisjoint(ids) else self._spell_out(ids)
+            for ids in self._encoded(texts, split_special_tokens=True)
         ]
 
-    def _spell_out(self, ids: list[int]) -> Ids:
+    def _spell_out(self, ids: Ids) -> Ids:
         return tuple(piece for token in ids for piece in self._spelled.get(token, [token]))
+
+    def _encoded(self, texts: list[str], **options: bool) -> list[Ids]:
+        found = self._tokenizer(
+            texts, add_special_tokens=False, return_attention_mask=False, verbose=False, **options
+        )
+        return list(map(tuple, found["input_ids"]))
 
 
 class ChatTokens(Tokens):
@@ -96,26 +116,35 @@ class ChatTokens(Tokens):
 
     def __init__(self, tokenizer: Any, system: str | None) -> None:
         super().__init__(tokenizer, True, system)
-        self.template = ChatTemplate(tokenizer)
+        self.template, self._opening, self._end_mark = ChatTemplate(tokenizer), (), tokenizer.eos_token
         spellings = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
         self._control = re.compile("|".join(map(re.escape, spellings)) or "(?!)")
+        self._rendered: Memo[Any, str] = Memo(RENDERED_CHARACTERS)
 
-    def prompts(self, prompts: Sequence[str]) -> list[Ids]:
-        return self._encoded([self.template.before_reply(self._messages(prompt)) for prompt in prompts])
+    def forget(self) -> None:
+        super().forget()
+        self._rendered.clear()
 
-    def _answered(self, prompt: str, labels: Sequence[str], ended: bool) -> list[Ids]:
-        turn, end = self.template.before_label(self._messages(prompt)), self._tokenizer.eos_token * ended
-        return self._encoded([turn + defused(label, self._control) + end for label in labels])
+    def _texts(self, prompts: Sequence[str]) -> list[str]:
+        # As strings, two chats are equal even if they differ in who says what.
+        keys = [tuple(tuple(turn.items()) for turn in messages_of(x, self._system)) for x in prompts]
+        return self._rendered.fetch(keys, self._render)
 
-    def _messages(self, prompt: str) -> list[Message]:
-        return [
-            turn | {"content": defused(turn["content"], self._control)}
-            for turn in messages_of(prompt, self._system)
-        ]
+    def _render(self, chats: list[Any]) -> list[str]:
+        return self.template.before_replies(
+            [[turn | {"content": self._content(turn["content"])} for turn in map(dict, x)] for x in chats]
+        )
 
-    def _encoded(self, texts: list[str]) -> list[Ids]:
-        found = self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"] if texts else []
-        return list(map(tuple, found))
+    def _before_labels(self, prompts: Sequence[str]) -> list[str]:
+        texts = zip(prompts, self._texts(prompts), strict=True)
+        return [self.template.before_label(messages_of(prompt), text) for prompt, text in texts]
+
+    def _content(self, text: str) -> str:
+        return defused(text, self._control)
+
+    @cached_property
+    def _words(self) -> Words:
+        return Words(self._tokenizer, self._encoded, control_tokens=True)
 
 
 def one_starts_another(sequences: list[Ids], labels: Sequence[str]) -> bool:
