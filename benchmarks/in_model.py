@@ -19,9 +19,9 @@ class Stopwatch:
     def __init__(self, scorer: Any) -> None:
         self._scorer, self.seconds = scorer, 0.0
 
-    def label_logprobs(self, questions: Sequence[Any]) -> Any:
+    def label_logprobs(self, questions: Sequence[Any], top: Any = None) -> Any:
         began = time.perf_counter()
-        scores = self._scorer.label_logprobs(questions)
+        scores = self._scorer.label_logprobs(questions, top)
         self.seconds += time.perf_counter() - began
         return scores
 

@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from optikit.benchmarks.scoring.jobs import Job
@@ -15,9 +16,15 @@ from optikit.models.tokens import Question, Tokens
 class Multiplier:
     """The fastest of several shapes and libraries."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: str, dtype: str) -> None:
         shapes = (1024, 768, 3072), (1024, 3072, 768), (2048, 2048, 2048)
-        pairs = [(torch.randn(rows, inner), torch.randn(columns, inner)) for rows, inner, columns in shapes]
+        wider, random = (
+            1 if device == "cpu" else 4,
+            partial(torch.randn, device=device, dtype=getattr(torch, dtype)),
+        )
+        pairs = [
+            [random(wider * n, wider * inner) for n in (rows, columns)] for rows, inner, columns in shapes
+        ]
         products = [
             partial(multiply, *pair) for pair in pairs for multiply in (linear, torch.nn.functional.linear)
         ]
@@ -26,14 +33,14 @@ class Multiplier:
 
     def sustained(self) -> float:
         """Operations a second. On shared cores it drifts, so measure it beside what it is compared with."""
-        return _rate(self._product, 1)
+        return _rate(self._product, 0.3)
 
 
 @torch.inference_mode()
 def _rate(product: partial[torch.Tensor], seconds: float) -> float:
     (left, right), began, count = product.args, time.perf_counter(), 0
     while not count or time.perf_counter() - began < seconds:
-        product()
+        product()[0, 0].item()  # This waits for the device.
         count += 1
     return 2 * left.numel() * len(right) * count / (time.perf_counter() - began)
 
@@ -41,22 +48,28 @@ def _rate(product: partial[torch.Tensor], seconds: float) -> float:
 def operations(model: Any, job: Job) -> float:
     """Each distinct token once, attention only between tokens that see each other, and no unread output."""
     seq2seq = model.network.config.is_encoder_decoder
-    questions = Tokens(model.checkpoint.tokenizer, not seq2seq).questions(*job)
+    questions = Tokens(model.checkpoint.tokenizer, not seq2seq).questions(job.prompts, job.labels)
     return 2 * (_t5 if seq2seq else _causal)(model.network, questions)
 
 
 def _causal(network: Any, questions: list[Question]) -> float:
-    config, tree = network.config, Tree(questions, network.device)
+    config, tree = network.config, Tree(questions)
     layers, width, heads = config.num_hidden_layers, config.hidden_size, config.num_attention_heads
-    a_layer = _weights(network.base_model) / layers
-    keys_and_values = 2 * width * width * getattr(config, "num_key_value_heads", heads) / heads
-    costs, read = a_layer + 2 * width * (tree.depths + 1).double(), tree.terms[:, 0].unique()
-    last_layer = costs[read].sum() + keys_and_values * (len(costs) - len(read))
-    return float((layers - 1) * costs.sum() + last_layer) + _words(network, tree)
+    size, read = getattr(config, "head_dim", None) or width // heads, np.unique(tree.terms.nodes)
+    a_layer, seen = _weights(network.base_model) / layers, tree.depths + 1
+    keys_and_values = 2 * width * size * getattr(config, "num_key_value_heads", heads)
+    total = 0.0
+    for layer, kind in enumerate(getattr(config, "layer_types", None) or ["full_attention"] * layers, 1):
+        window = config.sliding_window if kind == "sliding_attention" else None
+        costs = a_layer + 2 * heads * size * seen.clip(0, window) * (kind != "linear_attention")
+        total += (
+            costs.sum() if layer < layers else costs[read].sum() + keys_and_values * (len(tree) - len(read))
+        )
+    return total + _words(network, tree)
 
 
 def _t5(network: Any, questions: list[Question]) -> float:
-    config, tree = network.config, Tree([Question((0,), questions[0].branches)], network.device)
+    config, tree = network.config, Tree([Question((0,), questions[0].branches)])
     width, heads, nodes = config.d_model, config.num_heads, len(tree.tokens)
     inner, encoder, decoder = heads * config.d_kv, _weights(network.encoder), _weights(network.decoder)
     own = 2 * inner * int((tree.depths + 1).sum())
@@ -76,5 +89,5 @@ def _weights(stack: Any) -> int:
 
 
 def _words(network: Any, tree: Tree) -> int:
-    normalised = tree.terms[tree.terms[:, 3] == 1, 0].unique()
+    normalised = np.unique(tree.terms.nodes[tree.terms.normalised == 1])
     return len(normalised) * network.get_output_embeddings().weight.numel()

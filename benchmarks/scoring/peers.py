@@ -11,14 +11,17 @@ from optikit.models.kernels import use_fast_kernels
 
 
 class LmEval:
-    def __init__(self, model: str) -> None:
+    """It is lent our kernels, so that the lead is not that of one library on one kind of CPU."""
+
+    def __init__(self, model: str, device: str, dtype: str) -> None:
         from lm_eval.models.huggingface import HFLM
 
-        self._model = HFLM(model, device="cpu", dtype="float32")
+        self._model = HFLM(model, device=device, dtype=dtype)
         if self._model.backend == "seq2seq":
             # lm-eval ties FLAN-T5's output embeddings to its input ones, which ruins its scores.
-            sound = transformers.AutoModelForSeq2SeqLM.from_pretrained(model, dtype=torch.float32)
-            self._model.model.set_output_embeddings(sound.get_output_embeddings())
+            sound = transformers.AutoModelForSeq2SeqLM.from_pretrained(model, dtype=dtype)
+            self._model.model.set_output_embeddings(sound.get_output_embeddings().to(device))
+        use_fast_kernels(self._model.model)
 
     def __call__(self, prompts: Sequence[str], labels: Sequence[str], batch: int) -> np.ndarray:
         from lm_eval.api.instance import Instance
@@ -29,20 +32,13 @@ class LmEval:
         return _normalised(np.reshape(scores, (len(prompts), len(labels))))
 
 
-class LmEvalWithOurKernels(LmEval):
-    """Tells what we save in arithmetic from what oneDNN saves on this kind of CPU."""
-
-    def __init__(self, model: str) -> None:
-        super().__init__(model)
-        use_fast_kernels(self._model.model)
-
-
 class Plain:
     """Padded batches through a causal model of transformers."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, device: str, dtype: str) -> None:
         self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model)
-        self._network = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+        network: Any = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=dtype)
+        self._network = use_fast_kernels(network.to(device))
 
     @torch.inference_mode()
     def __call__(self, prompts: Sequence[str], labels: Sequence[str], batch: int) -> np.ndarray:
@@ -54,9 +50,10 @@ class Plain:
                 rows = [
                     torch.tensor([*self._tokenizer.encode(p), *stem]) for p in prompts[first : first + batch]
                 ]
-                logits = self._network(torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)).logits
+                ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+                logits = self._network(ids.to(self._network.device)).logits
                 for i, row in enumerate(rows):
-                    read = logits[i, len(row) - len(stem) - 1 : len(row)].log_softmax(-1)
+                    read = logits[i, len(row) - len(stem) - 1 : len(row)].float().log_softmax(-1).cpu()
                     for j, ending in enumerate(endings):
                         if tuple(ending[:-1]) == stem:
                             scores[first + i, j] = read[range(len(ending)), ending].sum()
@@ -67,4 +64,4 @@ def _normalised(scores: np.ndarray) -> np.ndarray:
     return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
 
 
-PEERS: dict[str, Any] = {"lm-eval": LmEval, "lm-eval-onednn": LmEvalWithOurKernels, "plain": Plain}
+PEERS: dict[str, Any] = {"lm-eval": LmEval, "plain": Plain}

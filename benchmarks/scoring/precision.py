@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 import optikit
-from optikit.benchmarks.scoring.jobs import ROWS, job_of, timed
+from optikit.benchmarks.scoring.jobs import ROWS, job_of
+from optikit.benchmarks.scoring.worker import timed
 
 
 def _rounded(rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,7 +52,7 @@ def main() -> None:
         seconds, changed = np.zeros(3), np.zeros(3, int)
         for task in row.tasks:
             job = job_of(row, task, data)
-            spent, scores = zip(*(timed(m.label_logprobs, job) for m in models), strict=True)
+            spent, scores = zip(*(timed(m, *job) for m in models), strict=True)
             predicted = np.argmax(scores, 2)
             seconds, changed = seconds + spent, changed + (predicted != predicted[0]).sum(1)
         for i, precision in (1, "bfloat16"), (2, "int8"):

@@ -61,8 +61,19 @@ class LocalModel(Model):
         _ = self._tokens, self._scorer
 
     def unload(self) -> None:
-        for owner, name in (self, "_scorer"), (self, "network"), (self.checkpoint, "network"):
+        for owner, name in (
+            (self, "_scorer"),
+            (self, "batch_size"),
+            (self, "network"),
+            (self.checkpoint, "network"),
+        ):
             vars(owner).pop(name, None)
+
+    def forget(self) -> None:
+        """Drop the tokens and prefixes that are kept between calls. Only speed depends on them."""
+        self._tokens.forget()
+        self._chat_tokens.forget()
+        self.batch_size.prefixes.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker is sent the model's name, and keeps what it has loaded from one job to the next."""
@@ -111,13 +122,19 @@ class LocalModel(Model):
         from optikit.models.scoring.top import Top
 
         tokenizer = self.checkpoint.tokenizer
-        top = Top(len(prompts), min(count, len(tokenizer)))
-        logprobs = self._scored(
-            lambda: self._scorer.label_logprobs(self._questions(prompts, labels), top), prompts, labels
-        )
+        tops: list[Top] = []
+
+        def score() -> "Tensor":
+            tops[:] = [Top(min(count, len(tokenizer)))]  # A try that ran out of memory leaves nothing.
+            return self._scorer.label_logprobs(self._questions(prompts, labels), tops[0])
+
+        logprobs = self._scored(score, prompts, labels)
+        if not tops:
+            return logprobs, []
+        best, tokens = tops[0].read()
         # A model's output layer can be wider than its vocabulary.
-        names = {i: tokenizer.convert_ids_to_tokens(i) or f"<{i}>" for i in top.ids.unique().tolist()}
-        rows = zip(top.ids.tolist(), top.logprobs.tolist(), strict=True)
+        names = {i: tokenizer.convert_ids_to_tokens(i) or f"<{i}>" for i in np.unique(tokens).tolist()}
+        rows = zip(tokens.tolist(), best.tolist(), strict=True)
         return logprobs, [dict(zip(map(names.__getitem__, ids), values, strict=True)) for ids, values in rows]
 
     def _scored(
@@ -251,5 +268,5 @@ def _label_tokens(tokens: Tokens, labels: Sequence[str]) -> int:
 
 
 @lru_cache(maxsize=1)
-def _workers_model(checkpoint: tuple[str, str, str], options: ReplyOptions) -> LocalModel:
+def _workers_model(checkpoint: tuple[Any, ...], options: ReplyOptions) -> LocalModel:
     return LocalModel(Checkpoint(*checkpoint), options)

@@ -10,7 +10,7 @@ from tiny_models import ARCHITECTURES, LABEL_SETS, PROMPT_SETS, UNUSUAL, PlainMo
 
 import optikit
 from optikit.models.batching import BatchSize, batches
-from optikit.models.scoring import GeneralScorer, tree
+from optikit.models.scoring import head, packed
 
 HEAD = "Definition: Read the message and say if it is urgent.\ninput: "
 PROMPTS = [
@@ -51,16 +51,18 @@ def test_every_family_matches_one_plain_pass_a_label(tiny, architecture, labels,
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @settings(max_examples=15)
-@given(PROMPT_SETS, LABEL_SETS, st.integers(1, 60), st.integers(1, 20))
+@given(PROMPT_SETS, LABEL_SETS, st.integers(1, 60), st.integers(1, 20), st.booleans())
 def test_tokens_that_span_joins_and_any_batch_size_change_nothing(
-    tiny, architecture, prompts, labels, size, block
+    tiny, architecture, prompts, labels, size, block, accelerated
 ):
     model = load(tiny(architecture))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(model.batch_size, "tokens", size)
-        patch.setattr(tree, "CPU_BLOCK", block)
-        patch.setattr(tree, "WORDS", 100)
-        patch.setattr(tree, "TERMS", block)
+        patch.setattr(model.batch_size, "accelerated", accelerated)
+        patch.setattr(BatchSize, "block", block)
+        patch.setattr(BatchSize, "logits", 0)
+        patch.setattr(head, "WORDS", 100)
+        patch.setattr(packed, "LEAST_KEPT", block)
         scored = model.label_logprobs(prompts, labels)
     np.testing.assert_allclose(scored, plain(tiny(architecture)).label_logprobs(prompts, labels), atol=2e-4)
 
@@ -81,24 +83,34 @@ def shapes(module, action):
     return seen
 
 
-def test_a_shared_prefix_is_read_once_and_logits_are_made_only_where_read(tiny):
-    model, prompts = load(tiny("opt")), [HEAD * 5 + f"{n}\noutput:" for n in range(10)]
+@pytest.mark.parametrize("architecture", ["bloom", "qwen3_5_text"])
+def test_a_shared_prefix_is_read_once_and_logits_are_made_only_where_read(tiny, architecture):
+    model, prompts = optikit.load_model(tiny(architecture)), [HEAD * 5 + f"{n}\noutput:" for n in range(10)]
     network, score = model.checkpoint.network, lambda: model.label_logprobs(prompts, ["Yes", "No"])
     read = sum(rows * width for rows, width in shapes(network.get_input_embeddings(), score))
     assert read < 2 * model.count_tokens(prompts)[0]
-    assert sum(rows * width for rows, width in shapes(network.lm_head, score)) == 1 + len(prompts)
+    assert sum(rows * width for rows, width in shapes(network.lm_head, score)) == len(prompts)
 
 
-def test_only_architectures_that_fit_leave_the_general_path(tiny):
-    fast = {name for name in ARCHITECTURES if not isinstance(load(tiny(name))._scorer, GeneralScorer)}
-    assert fast == {"gpt2", "gpt_neox", "llama", "mistral-full", "qwen2", "qwen3", "t5", "t5-gated"}
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_each_architecture_takes_the_fastest_path_that_fits_it(tiny, dtype):
+    others = {
+        "KeepingScorer": {"bloom", "gemma2"},
+        "StateScorer": {"qwen3_5_text"},
+        "PlainScorer": {"mamba"},
+        "T5Scorer": {"t5", "t5-gated"},
+        "Seq2SeqScorer": {"bart", "pegasus"},
+    }
+    for name in ARCHITECTURES:
+        expected = next((path for path, names in others.items() if name in names), "PackedScorer")
+        assert type(load(tiny(name), dtype=dtype)._scorer).__name__ == expected, name
 
 
 def test_a_packed_model_reads_each_distinct_start_once_and_ends_only_where_read(tiny):
-    model, prompts = load(tiny("gpt2")), [HEAD + text for text in ("~~~^", "~~^", "^", "^")]
+    model, prompts = optikit.load_model(tiny("gpt2")), [HEAD + text for text in ("~~~^", "~~^", "^", "^")]
     network, score = model.network, lambda: model.label_logprobs(prompts, ["Yes", "No"])
     starts = {ids[: n + 1] for ids in model._tokens.prompts(prompts) for n in range(len(ids))}
-    assert shapes(network.get_input_embeddings(), score) == [(1, len(starts))]
+    assert sum(width for _, width in shapes(network.get_input_embeddings(), score)) == len(starts)
     assert shapes(network.transformer.h[-1].mlp.c_fc, score) == [(1, 3)]
 
 
@@ -109,7 +121,7 @@ def test_an_encoder_reads_each_prompt_once_and_t5s_has_no_padding(tiny):
     )
     assert sum(rows for rows, _ in seen) == len(PROMPTS)
     seen = shapes(t5.network.encoder.final_layer_norm, lambda: t5.label_logprobs(PROMPTS, labels))
-    assert seen == [(1, sum(t5.count_tokens(PROMPTS)))]
+    assert [tokens for tokens, _ in seen] == [sum(t5.count_tokens(PROMPTS))]
 
 
 @pytest.mark.parametrize(("count", "projections"), [(2, 0), (40, 1)])

@@ -1,7 +1,8 @@
 """Exact label log-probabilities.
 
 `general`, with `causal` and `seq2seq`, serves every architecture and passes gradients.
-`packed` and `t5` are faster, for inference on the architectures that they name. Both read a `tree`.
+`packed` and `t5` are faster, for inference on the architectures that they fit. Both read a `tree` of tokens,
+through `attention` and `head`.
 """
 
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ from typing import Any, Protocol
 from torch import Tensor
 
 from optikit.models.batching import BatchSize
-from optikit.models.scoring.causal import PlainScorer, PrefixScorer, shares_prefix
+from optikit.models.scoring.causal import KeepingScorer, PlainScorer, PrefixScorer, StateScorer, shares_prefix
 from optikit.models.scoring.general import GeneralScorer
 from optikit.models.scoring.packed import PackedScorer
 from optikit.models.scoring.seq2seq import Seq2SeqScorer
+from optikit.models.scoring.state import resumes
 from optikit.models.scoring.t5 import T5Scorer
 from optikit.models.scoring.top import Top
 from optikit.models.tokens import Question
@@ -30,7 +32,10 @@ def general_scorer(network: Any, size: BatchSize) -> GeneralScorer:
 
 
 def fastest_scorer(network: Any, size: BatchSize) -> Scorer:
-    for special in PackedScorer, T5Scorer:
-        if special.fits(network):
-            return special(network, size)
-    return general_scorer(network, size)
+    if network.config.is_encoder_decoder:
+        return (T5Scorer if T5Scorer.fits(network) else Seq2SeqScorer)(network, size)
+    if PackedScorer.fits(network):
+        return PackedScorer(network, size)
+    if shares_prefix(network):
+        return KeepingScorer(network, size)
+    return (StateScorer if resumes(network) else PlainScorer)(network, size)

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
-import torch
+import numpy as np
 from torch import Tensor
 from transformers import DynamicCache
 
-from optikit.models.batching import BatchSize, batches, padded
+from optikit.models.batching import BatchSize, batches, padded, sent
+from optikit.models.scoring.head import Totals
 from optikit.models.scoring.top import Top
 from optikit.models.tokens import Ids, Question
 
@@ -24,24 +26,34 @@ class GeneralScorer(ABC):
         self.network, self.size, self.opening = network, size, opening
 
     @abstractmethod
-    def read_stems(self, stems: list[Ids]) -> Iterator[tuple[list[int], Tensor, Any]]:
-        """For each batch: its indices, the next token's log-probabilities, and a state to go on from."""
+    def read_stems(self, stems: list[Ids], continued: bool = True) -> Iterator[tuple[list[int], Tensor, Any]]:
+        """For each batch: its indices, the next token's log-probabilities, and a state to go on from.
+
+        The state is not used unless the stems are `continued`.
+        """
 
     @abstractmethod
     def read_tails(self, state: Any, rows: list[int], tails: list[Ids]) -> Tensor:
         """Continue those rows of a state, and return the log-probabilities after each token of each tail."""
 
     def label_logprobs(self, questions: Sequence[Question], top: Top | None = None) -> Tensor:
-        totals = torch.zeros(len(questions), len(questions[0].branches), dtype=torch.float64)
-        for batch, logprobs, state in self.read_stems([question.stem for question in questions]):
+        labels = len(questions[0].branches)
+        totals, continued = Totals(len(questions), labels), any(len(x) > 1 for _, xs in questions for x in xs)
+        for batch, logprobs, state in self.read_stems([question.stem for question in questions], continued):
             if top:
                 top.note(batch, logprobs)
-            asked = [questions[i] for i in batch]
+            asked, slots = (
+                [questions[i] for i in batch],
+                np.add.outer(np.multiply(batch, labels), range(labels)),
+            )
             first = self.tensor([[branch[0] for branch in question.branches] for question in asked])
-            totals[batch] = logprobs.gather(1, first).cpu() + self._later_tokens(asked, state)
-        return totals.log_softmax(-1)
+            totals.add(slots, logprobs.gather(1, first.to(logprobs.device)))
+            for rows, their_labels, scores in self._later_tokens(asked, state):
+                totals.add(slots[rows, their_labels], scores)
+        return totals.normalised()
 
-    def _later_tokens(self, asked: list[Question], state: Any) -> Tensor:
+    def _later_tokens(self, asked: list[Question], state: Any) -> Iterator[tuple[Any, Any, Tensor]]:
+        """For each pass: the row, the label and the log-probability of each token after a label's first."""
         # Labels that differ only in their last token share one pass.
         labels_by_tail: dict[tuple[int, Ids], list[int]] = {}
         for row, question in enumerate(asked):
@@ -49,23 +61,30 @@ class GeneralScorer(ABC):
                 if len(branch) > 1:
                     labels_by_tail.setdefault((row, branch[:-1]), []).append(label)
         work = list(labels_by_tail)
-        totals = torch.zeros(len(asked), len(asked[0].branches), dtype=torch.float64)
         longest_stem = max(len(question.stem) for question in asked)
         for batch in batches([len(tail) for _, tail in work], self.size.tokens, longest_stem):
             rows, tails = [work[i][0] for i in batch], [work[i][1] for i in batch]
-            parts = self.read_tails(state, rows, tails).split([len(tail) for tail in tails])
-            for row, tail, logprobs in zip(rows, tails, parts, strict=True):
-                labels = labels_by_tail[row, tail]
-                targets = self.tensor([asked[row].branches[label][1:] for label in labels])
-                totals[row, labels] = logprobs.gather(1, targets.T).sum(0).cpu().double()
-        return totals
+            starts = accumulate(map(len, tails), initial=0)
+            terms = np.array(
+                [
+                    (row, label, start + i, token)
+                    for row, tail, start in zip(rows, tails, starts, strict=False)
+                    for label in labels_by_tail[row, tail]
+                    for i, token in enumerate(asked[row].branches[label][1:])
+                ]
+            ).T
+            logprobs = self.read_tails(state, rows, tails)
+            yield terms[0], terms[1], logprobs[tuple(sent(terms[2:], logprobs.device))]
 
     def forward(self, reads: list[tuple[int, int]], **inputs: Any) -> tuple[Tensor, Any]:
         """Run the network, with logits only at the (row, position) pairs that are read."""
-        rows, positions = self.tensor(reads).T
+
+        def only_read(_: Any, given: tuple[Tensor, ...]) -> tuple[Tensor]:
+            rows, positions = sent(reads, given[0].device).T
+            return (given[0][rows, positions][None],)
+
         # A hook keeps whatever the architecture does to its logits, such as scaling or capping them.
-        head = self.network.get_output_embeddings()
-        with head.register_forward_pre_hook(lambda _, states: (states[0][rows, positions][None],)):
+        with self.network.get_output_embeddings().register_forward_pre_hook(only_read):
             output = self.network(**inputs)
         return output.logits[0].float().log_softmax(-1), output
 
@@ -73,7 +92,7 @@ class GeneralScorer(ABC):
         return self.tensor(padded(sequences))
 
     def tensor(self, values: Any) -> Tensor:
-        return torch.tensor(values, device=self.network.device)
+        return sent(values, self.network.device)
 
 
 def rebuilt(cache: Any, change: Callable[[Tensor], Tensor]) -> DynamicCache:

@@ -22,7 +22,9 @@ class Encoded(NamedTuple):
 class Seq2SeqScorer(GeneralScorer):
     """Runs the encoder once a prompt, however many labels there are."""
 
-    def read_stems(self, stems: list[Ids]) -> Iterator[tuple[list[int], Tensor, Encoded]]:
+    def read_stems(
+        self, stems: list[Ids], continued: bool = True
+    ) -> Iterator[tuple[list[int], Tensor, Encoded]]:
         opening = (self.network.generation_config.decoder_start_token_id,)
         for batch in batches([len(stem) for stem in stems], self.size.tokens):
             sequences, openings = [stems[i] for i in batch], [opening] * len(batch)
@@ -38,12 +40,19 @@ class Seq2SeqScorer(GeneralScorer):
             yield batch, logprobs, Encoded(output.encoder_last_hidden_state, mask, output.cache)
 
     def read_tails(self, state: Encoded, rows: list[int], tails: list[Ids]) -> Tensor:
-        parts = state.cache.self_attention_cache, state.cache.cross_attention_cache
-        cache = EncoderDecoderCache(*(rebuilt(part, lambda states: states[rows]) for part in parts))
+        parts, picked = (
+            (state.cache.self_attention_cache, state.cache.cross_attention_cache),
+            self.tensor(rows),
+        )
+
+        def pick(states: Tensor) -> Tensor:
+            return states[picked.to(states.device)]
+
+        cache = EncoderDecoderCache(*(rebuilt(part, pick) for part in parts))
         return self.forward(
             all_positions(tails),
-            encoder_outputs=BaseModelOutput(state.states[rows]),
-            attention_mask=state.mask[rows],
+            encoder_outputs=BaseModelOutput(pick(state.states)),
+            attention_mask=pick(state.mask),
             decoder_input_ids=self.pad(tails),
             cache=cache,
             use_cache=True,

@@ -1,18 +1,20 @@
 """T5's forward pass, with no padding in the encoder and one tree of labels in the decoder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, groupby
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from torch.nn.utils.rnn import pad_sequence
 
-from optikit.models.batching import BatchSize, batches
-from optikit.models.kernels import linear
+from optikit.models.batching import BatchSize, batches, sent
+from optikit.models.scoring.attention import ALIGNMENT, Path, TreeAttention
+from optikit.models.scoring.head import Head, Totals
 from optikit.models.scoring.top import Top
-from optikit.models.scoring.tree import PathAttention, Tree, add_terms
+from optikit.models.scoring.tree import Tree
 from optikit.models.tokens import Ids, Question
 
 # The decoder has few positions a prompt, so it takes several of the encoder's batches at once.
@@ -24,73 +26,109 @@ attend = partial(scaled_dot_product_attention, scale=1.0)
 class T5Scorer:
     def __init__(self, network: Any, size: BatchSize) -> None:
         self.network, self.size, self.heads = network, size, network.config.num_heads
+        self._head = Head(network, size)
 
     @staticmethod
     def fits(network: Any) -> bool:
-        # In float16 T5 overflows, and transformers' own pass clamps it.
-        return network.config.model_type == "t5" and network.dtype != torch.float16
+        # In float16 T5 overflows, and transformers' own pass clamps it. That pass also moves between devices.
+        on_one_device = len({weight.device for weight in network.parameters()}) == 1
+        return network.config.model_type == "t5" and network.dtype != torch.float16 and on_one_device
 
     def label_logprobs(self, questions: Sequence[Question], top: Top | None = None) -> Tensor:
         start = (self.network.generation_config.decoder_start_token_id,)
-        tree = Tree([Question(start, questions[0].branches)], self.network.device)
-        totals = torch.zeros(len(questions), tree.shape[1], dtype=torch.float64)
-        # Each row keeps a path and a block in the decoder, however short its prompt.
-        costs = [max(len(question.stem), tree.room) for question in questions]
+        tree = Tree([Question(start, questions[0].branches)])
+        totals = Totals(len(questions), tree.shape[1])
+        # Each row keeps a block of the labels in the decoder, however short its prompt.
+        costs = [max(len(question.stem), min(len(tree), self.size.block)) for question in questions]
         for batch in batches(costs, ENCODER_BATCHES * self.size.tokens):
+            batch.sort(key=lambda i: -len(questions[i].stem))
             stems = [questions[i].stem for i in batch]
-            bias = _bias_layer(self.network.encoder).compute_bias(*[max(map(len, stems))] * 2).contiguous()
-            parts = batches(list(map(len, stems)), self.size.tokens)
-            encoded = {
-                i: x
-                for part in parts
-                for i, x in zip(part, self._encode([stems[i] for i in part], bias), strict=True)
-            }
-            totals[batch], opening = self._decode([encoded[i] for i in range(len(batch))], tree)
+            lengths = list(map(len, stems))
+            parts = batches(lengths, self.size.tokens)
+            encoded = torch.cat([self._encode([stems[i] for i in part]) for part in parts])
+            places, inside = self._padding(lengths)
+            opening = self._decode(encoded[places], inside, tree, totals, np.array(batch))
             if top:
-                top.note(batch, linear(opening, self.network.lm_head.weight))
-        return totals.log_softmax(-1)
+                top.note(batch, self._head.logits(opening))
+        return totals.normalised()
 
-    def _encode(self, stems: list[Ids], bias: Tensor) -> Sequence[Tensor]:
+    def _encode(self, stems: list[Ids]) -> Tensor:
+        """Return the states [tokens, width] of stems that come longest first."""
         encoder, lengths = self.network.encoder, list(map(len, stems))
-        tokens = torch.tensor([[token for stem in stems for token in stem]], device=self.network.device)
-        states = encoder.embed_tokens(tokens)
+        mix = self._padded_attention(lengths) if self.size.accelerated else self._exact_attention(lengths)
+        states = encoder.embed_tokens(sent(list(chain.from_iterable(stems)), self.network.device))
         for own, feed_forward in (block.layer for block in encoder.block):
-            parts = (x.split(lengths, 2) for x in self._project_qkv(own, states))
-            mixed = [
-                attend(query, key, value, bias[:, :, :n, :n]).transpose(1, 2)
-                for query, key, value, n in zip(*parts, lengths, strict=True)
-            ]
-            states = feed_forward(states + own.SelfAttention.o(torch.cat(mixed, 1).flatten(2)))
-        return encoder.final_layer_norm(states)[0].split(lengths)
+            states = feed_forward(states + own.SelfAttention.o(mix(*self._project_qkv(own, states))))
+        return encoder.final_layer_norm(states)
 
-    def _decode(self, encoded: list[Tensor], tree: Tree) -> tuple[Tensor, Tensor]:
-        """The labels' totals, and the final states from which the first token is written."""
-        network, decoder, rows = self.network, self.network.decoder, len(encoded)
-        source = pad_sequence(encoded, batch_first=True)
-        mask = pad_sequence([x.new_ones(len(x), dtype=torch.bool) for x in encoded], True)[:, None, None]
+    def _exact_attention(self, lengths: list[int]) -> Callable[..., Tensor]:
+        """A call for each length, which wastes no arithmetic."""
+        bias = _bias_layer(self.network.encoder).compute_bias(lengths[0], lengths[0]).contiguous()
+        runs = [(len(list(same)), length) for length, same in groupby(lengths)]
+
+        def mix(*projected: Tensor) -> Tensor:
+            mixed = []
+            parts = (x.split([rows * n for rows, n in runs]) for x in projected)
+            for (rows, n), *inputs in zip(runs, *parts, strict=True):
+                output = attend(*(self._split_heads(x.view(rows, n, -1)) for x in inputs), bias[:, :, :n, :n])
+                mixed.append(output.transpose(1, 2).reshape(rows * n, -1))
+            return torch.cat(mixed)
+
+        return mix
+
+    def _padded_attention(self, lengths: list[int]) -> Callable[..., Tensor]:
+        """One call for all the rows. Only attention sees their padding."""
+        places, inside = self._padding(lengths)
+        width = places.shape[1]
+        bias = _bias_layer(self.network.encoder).compute_bias(width, width).contiguous()
+        bias = torch.where(inside, bias, -torch.inf)
+        back = sent(np.flatnonzero(np.greater.outer(lengths, range(width))), places.device)
+
+        def mix(*projected: Tensor) -> Tensor:
+            output = attend(*(self._split_heads(x[places]) for x in projected), bias)
+            return output.transpose(1, 2).reshape(places.numel(), -1)[back]
+
+        return mix
+
+    def _padding(self, lengths: list[int]) -> tuple[Tensor, Tensor]:
+        """Return the places that spread joined rows out as [rows, positions], and their mask."""
+        step = ALIGNMENT if self.size.accelerated else 1
+        positions = np.arange(-(-lengths[0] // step) * step)
+        inside = np.greater.outer(lengths, positions)
+        places = np.add.outer(np.cumsum(lengths) - lengths, positions) * inside
+        return sent(places, self.network.device), sent(inside[:, None, None], self.network.device)
+
+    def _decode(self, source: Tensor, mask: Tensor, tree: Tree, totals: Totals, rows: np.ndarray) -> Tensor:
+        """Add to the labels' totals, and return the final states from which the first token is written."""
+        network, decoder, height = self.network, self.network.decoder, int(tree.depths.max()) + 1
         crossings = [
-            self._cross_attention(block.layer[1].EncDecAttention, source, mask, len(tree.tokens))
+            self._cross_attention(block.layer[1].EncDecAttention, source, mask, len(tree))
             for block in decoder.block
         ]
-        table = _bias_layer(decoder).compute_bias(tree.height, tree.height)
-        attention, totals = PathAttention(tree), torch.zeros(rows, tree.shape[1], dtype=torch.float64)
-        nodes = max(1, self.size.tokens // rows)
-        for stretch in tree.stretches(nodes, lambda depths, keys: table[:, :, depths[:, None], keys]):
-            states = decoder.embed_tokens(stretch.tokens).expand(rows, -1, -1)
+        table = _bias_layer(decoder).compute_bias(height, height)
+        path: Path = []
+        # A stretch is one block, so that all the rows can share its mask.
+        for stretch in tree.stretches(min(max(1, self.size.tokens // len(rows)), self.size.block)):
+            attention = TreeAttention(tree, stretch.nodes, path, self.size, lambda x, y: table[:, :, x, y])
+            states = decoder.embed_tokens(sent(tree.tokens[stretch.nodes], network.device))
+            states = states.expand(len(rows), -1, -1)
             for block, crossing in zip(decoder.block, crossings, strict=True):
                 own, cross, feed_forward = block.layer
-                query, key, value = self._project_qkv(own, states)
-                mixed = attention(stretch.blocks, own, query, key, value, 1.0)
+                mixed = attention(*map(self._split_heads, self._project_qkv(own, states)), scale=1.0)
                 states = states + own.SelfAttention.o(mixed.flatten(2))
                 mixed = crossing(self._split_heads(cross.EncDecAttention.q(cross.layer_norm(states))))
                 states = feed_forward(states + cross.EncDecAttention.o(mixed.transpose(1, 2).flatten(2)))
-            states = decoder.final_layer_norm(states[:, stretch.read])
+            states, path = (
+                decoder.final_layer_norm(states[:, sent(stretch.read, network.device)]),
+                attention.path,
+            )
             if network.config.scale_decoder_outputs:
                 states *= network.config.d_model**-0.5
-            add_terms(totals, stretch.terms, states, network.lm_head.weight)
+            slots = np.add.outer(rows * tree.shape[1], stretch.terms.slots)
+            totals.add(slots, self._head.scores(states, stretch.terms))
             if len(stretch.ends):
                 opening = states[:, 0]
-        return totals, opening
+        return opening
 
     def _cross_attention(self, layer: Any, source: Tensor, mask: Tensor, nodes: int) -> Any:
         """Cross-attention as a function of the queries, by whichever order of multiplying is cheaper."""
@@ -109,7 +147,7 @@ class T5Scorer:
 
     def _project_qkv(self, own: Any, states: Tensor) -> list[Tensor]:
         layer, normed = own.SelfAttention, own.layer_norm(states)
-        return [self._split_heads(projection(normed)) for projection in (layer.q, layer.k, layer.v)]
+        return [projection(normed) for projection in (layer.q, layer.k, layer.v)]
 
     def _split_heads(self, states: Tensor) -> Tensor:
         return states.unflatten(2, (self.heads, -1)).transpose(1, 2)
