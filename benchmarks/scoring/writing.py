@@ -64,7 +64,7 @@ def main() -> None:
     flags.add_argument("--device", default="auto")
     flags.add_argument("--replies", type=int, default=64)
     flags.add_argument("--reply-tokens", type=int, default=256)
-    flags.add_argument("--peer", nargs="*", default=["32", "64", "64:static"], metavar="BATCH[:CACHE]")
+    flags.add_argument("--peer", nargs="*", default=["32:static", "64", "64:static"], metavar="BATCH[:CACHE]")
     flags.add_argument("--cpu-time", action="store_true", help="count this process's time, on a busy machine")
     given = flags.parse_args()
     lines = given.questions.read_text(encoding="utf-8").splitlines()[: given.replies]

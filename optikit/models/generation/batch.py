@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from optikit.models.batching import sent
 from optikit.models.tokens import Ids
 
 
@@ -26,8 +27,7 @@ class Batch:
         self.network, self.cache = network, cache
         self.lengths = lengths
         """The number of tokens that each row has read."""
-        self._width = max(lengths)
-        self._positions = torch.tensor(lengths, device=network.device)[:, None]
+        self._positions = sent(lengths, network.device)[:, None]
 
     @classmethod
     def read(
@@ -35,7 +35,7 @@ class Batch:
     ) -> tuple[Self, Tensor]:
         """Read texts of one length, after the `known` tokens in `cache`, and give the next token's logits."""
         cache = cache if known else DynamicCache(config=network.config)
-        ids = torch.tensor([text[known:] for text in texts], device=network.device)
+        ids = sent([text[known:] for text in texts], network.device)
         logits = network(input_ids=ids, cache=cache, use_cache=True, logits_to_keep=1).logits
         return cls(network, cache, [len(text) for text in texts]), logits[:, -1]
 
@@ -51,15 +51,18 @@ class Batch:
 
     def step(self, tokens: Tensor) -> Tensor:
         """Read one more token in each row, and give the next one's logits. It never waits for the device."""
-        columns = torch.arange(self._width + 1, device=self._positions.device)
+        width = max(self.lengths)
+        columns = torch.arange(width + 1, device=self._positions.device)
+        # A network with no attention has no padding to hide, and Mamba would multiply its input by the mask.
+        mask = columns >= width - self._positions if self.cache.stores else None
         logits = self.network(
             input_ids=tokens[:, None],
             position_ids=self._positions,
-            attention_mask=columns >= self._width - self._positions,
+            attention_mask=mask,
             cache=self.cache,
             use_cache=True,
         ).logits
-        self._width, self._positions = self._width + 1, self._positions + 1
+        self._positions = self._positions + 1
         self.lengths = [length + 1 for length in self.lengths]
         self.cache.room -= 1
         return logits[:, -1]
@@ -72,9 +75,10 @@ class Batch:
         staying, late = set(rows), (row for row in rows if row >= len(rows))
         order = [place if place in staying else next(late) for place in range(len(rows))]
         moves = [(place, row) for place, row in enumerate(order) if place != row]
-        gaps, moved = torch.tensor(moves, dtype=torch.long, device=self._positions.device).view(-1, 2).T
-        self.cache.move(moved, gaps, len(order))
+        gaps, moved = sent(moves, self._positions.device).long().view(-1, 2).T
         self.lengths, self._positions = [self.lengths[row] for row in order], self._positions[order]
+        self.cache.move(moved, gaps, len(order))
+        self.cache.narrow(max(self.lengths, default=1))
         return order
 
     def footprint(self) -> Footprint:
@@ -94,7 +98,7 @@ class _RoomyCache(DynamicCache):
     def __init__(self, caches: Sequence[Any], width: int, room: int) -> None:
         super().__init__()
         self.room, self.layers = room, caches[0].layers
-        self._stores: dict[int, list[Tensor]] = {}
+        self.stores: dict[int, list[Tensor]] = {}
         for index, layer in enumerate(self.layers):
             parts = [cache.layers[index] for cache in caches]
             for places in zip(*map(_recurrent_states, parts), strict=True):
@@ -102,21 +106,21 @@ class _RoomyCache(DynamicCache):
                 holder[name] = torch.cat([its[name] for its, _ in places])
             if _has_keys(layer):
                 stores = [
-                    _aligned([vars(x)[name] for x in parts], width, room) for name in ("keys", "values")
+                    _aligned([part.keys for part in parts], width, room),
+                    _aligned([part.values for part in parts], width, room),
                 ]
                 # Each layer's old tensors are freed at once, so that the state is never held twice.
                 for cache, part in zip(caches, parts, strict=True):
-                    getattr(cache, "_stores", {}).pop(index, None)
+                    getattr(cache, "stores", {}).pop(index, None)
                     part.keys = part.values = None
-                self._stores[index] = stores
+                self.stores[index] = stores
                 layer.keys, layer.values = (store[:, :, :-room] for store in stores)
-                if layer.is_sliding:
-                    layer.cumulative_length = width
+        self.narrow(width)
 
     def update(
         self, keys: Tensor, values: Tensor, layer_idx: int, *_: Any, **__: Any
     ) -> tuple[Tensor, Tensor]:
-        layer, stores = self.layers[layer_idx], self._stores[layer_idx]
+        layer, stores = self.layers[layer_idx], self.stores[layer_idx]
         end = stores[0].shape[2] - self.room
         for store, new in zip(stores, (keys, values), strict=True):
             store[:, :, end : end + 1] = new
@@ -127,6 +131,13 @@ class _RoomyCache(DynamicCache):
             layer.keys, layer.values = (x[:, :, 1 - layer.sliding_window :] for x in (keys, values))
         return keys, values
 
+    def narrow(self, width: int) -> None:
+        """Forget the columns before the last `width`, which are padding in every row."""
+        for layer in filter(_has_keys, self.layers):
+            layer.keys, layer.values = layer.keys[:, :, -width:], layer.values[:, :, -width:]
+            if layer.is_sliding:
+                layer.cumulative_length = width
+
     def move(self, rows: Tensor, places: Tensor, count: int) -> None:
         """Copy the rows to those places, and keep the first `count`."""
         for index, layer in enumerate(self.layers):
@@ -136,16 +147,18 @@ class _RoomyCache(DynamicCache):
                 state[places.to(state.device)] = state[rows.to(state.device)]
                 holder[name] = state[:count]
             if attention:
-                self._stores[index] = [store[:count] for store in self._stores[index]]
+                self.stores[index] = [store[:count] for store in self.stores[index]]
 
 
 def _aligned(parts: list[Tensor], width: int, room: int) -> Tensor:
     """Stack [rows, heads, tokens, size] so that they end together. Columns past `width` were padding."""
     width = min(width, max(part.shape[2] for part in parts))
     _, heads, _, size = parts[0].shape
-    store = parts[0].new_zeros(sum(map(len, parts)), heads, width + room, size)
+    # The spare columns are left untouched, so that they take no memory on a CPU until they are used.
+    store = parts[0].new_empty(sum(map(len, parts)), heads, width + room, size)
     for rows, part in zip(store.split(list(map(len, parts))), parts, strict=True):
-        rows[:, :, max(0, width - part.shape[2]) : width] = part[:, :, -width:]
+        gap = max(0, width - part.shape[2])
+        rows[:, :, :gap], rows[:, :, gap:width] = 0, part[:, :, -width:]
     return store
 
 

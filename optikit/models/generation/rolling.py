@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from optikit.models.batching import BatchSize
+from optikit.models.batching import BatchSize, sent
 from optikit.models.generation.batch import Batch
 from optikit.models.generation.prefixes import prefix_groups
 from optikit.models.generation.probe import Abilities
@@ -25,14 +25,15 @@ TOKENS_PER_ROW = 16
 CPU_BYTES_PER_TOKEN, ACCELERATOR_BYTES_PER_TOKEN = 2**21, 2**19
 
 # Prompts that differ in length by this much at most are read together, as far as the shortest goes. The
-# longer ones read their other tokens in the steps in which the batch writes.
+# longer ones read their other tokens in the steps in which the batch writes. That saves passes but adds
+# steps, so fewer prompts get a smaller spread.
 SPREAD = 8
 
 # Making room copies the state, so it is made for this many steps at once.
-ROOM = 64
+ROOM = 256
 
-# An accelerator takes this many steps before the host waits to see which replies have ended.
-ACCELERATOR_STEPS = 8
+# This many steps are taken before the host waits to see which replies have ended.
+CPU_STEPS, ACCELERATOR_STEPS = 1, 8
 
 
 @dataclass
@@ -52,7 +53,6 @@ class RollingWriter:
         self._network, self._size, self._able = network, size, able
         self._limit, self._stops = limit, set(stops)
         self._never_first = torch.tensor(stops, device=network.device) if at_least_one else None
-        self._on_cpu = network.device.type == "cpu"
         self._prefix: tuple[Ids, Any] = (), None
 
     def write(self, prompts: Sequence[Ids]) -> list[list[int]]:
@@ -63,7 +63,7 @@ class RollingWriter:
             for prefix, members in groups
             for i in sorted(members, key=lambda i: -len(prompts[i]))
         }
-        waiting = deque(numbered.values())
+        waiting, spread = deque(numbered.values()), min(SPREAD, len(prompts) // SPREAD)
         rows: list[Row] = []
         batch: Batch | None = None
         while rows or waiting:
@@ -71,11 +71,11 @@ class RollingWriter:
             # Joining copies the state, so it waits until a quarter of the batch is free.
             if waiting and len(rows) <= 0.75 * self._capacity([*rows, waiting[0]]):
                 while waiting and (free := self._capacity([*rows, waiting[0]]) - len(rows)) > 0:
-                    new = self._alike(waiting, free)
+                    new = self._alike(waiting, free, spread)
                     parts.append(self._read(new))
                     rows += new
             if parts != [batch] or not batch.room:
-                batch = Batch.joined(parts, min(ROOM, self._limit + SPREAD))
+                batch = Batch.joined(parts, min(ROOM, self._limit) + spread)
             if not any(row.ended for row in rows):
                 self._advance(batch, rows)
             if len(going := [n for n, row in enumerate(rows) if not row.ended]) < len(rows):
@@ -84,12 +84,14 @@ class RollingWriter:
 
     def _capacity(self, rows: list[Row]) -> int:
         """Return how many rows fit, if each grows as long as the longest of these may."""
-        memory = self._size.tokens * (CPU_BYTES_PER_TOKEN if self._on_cpu else ACCELERATOR_BYTES_PER_TOKEN)
+        memory = self._size.tokens * (
+            ACCELERATOR_BYTES_PER_TOKEN if self._size.accelerated else CPU_BYTES_PER_TOKEN
+        )
         longest = max(len(row.prompt) for row in rows) + self._limit
         each = self._able.footprint.fixed + longest * self._able.footprint.per_token
         return max(1, min(self._size.tokens // TOKENS_PER_ROW, memory // each))
 
-    def _alike(self, waiting: deque[Row], most: int) -> list[Row]:
+    def _alike(self, waiting: deque[Row], most: int, spread: int) -> list[Row]:
         """Take the next rows that one pass can read."""
         rows = [first := waiting.popleft()]
         most = min(most, self._size.tokens // (len(first.prompt) - len(first.prefix)))
@@ -97,7 +99,7 @@ class RollingWriter:
             waiting
             and len(rows) < most
             and waiting[0].prefix == first.prefix
-            and 0 <= len(first.prompt) - len(waiting[0].prompt) <= SPREAD
+            and 0 <= len(first.prompt) - len(waiting[0].prompt) <= spread
         ):
             rows.append(waiting.popleft())
         return rows
@@ -117,14 +119,14 @@ class RollingWriter:
         read = list(zip(rows, batch.lengths, strict=True))
         # No row may pass its limit, which can be the end of the model's positions.
         left = min(len(row.prompt) + self._limit - 1 - length for row, length in read)
-        steps = min(1 if self._on_cpu else ACCELERATOR_STEPS, batch.room, left)
+        steps = min(ACCELERATOR_STEPS if self._size.accelerated else CPU_STEPS, batch.room, left)
         # For each row: the step that gives its reply's first token, and its known tokens, padded with -1.
-        first, *known = torch.tensor(
+        first, *known = sent(
             [
                 [len(row.prompt) - 1 - length, *(row.tokens[length : length + steps] + [-1] * steps)[:steps]]
                 for row, length in read
             ],
-            device=self._network.device,
+            self._network.device,
         ).T
         chosen = [known[0]]
         for step, given in enumerate(known):

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import GenerationConfig, StoppingCriteriaList
+from transformers import DynamicCache, EncoderDecoderCache, GenerationConfig, StoppingCriteriaList
 from transformers.modeling_outputs import BaseModelOutput
 
 from optikit.models.batching import batches, masks, padded
@@ -42,6 +42,8 @@ def in_shrinking_batches(
             torch.tensor(x, device=network.device) for x in (numbers, padded(texts), masks(texts))
         )
         states = network.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
+        # `generate` would size its cache by T5's encoder, and the decoder may have more layers.
+        cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
         so_far, left = {}, settings.max_new_tokens
         while len(rows) and left:
             written = network.generate(
@@ -49,13 +51,13 @@ def in_shrinking_batches(
                 stopping_criteria=StoppingCriteriaList([half_has_ended]),
                 encoder_outputs=BaseModelOutput(states),
                 attention_mask=mask,
+                cache=cache,
                 **so_far,
             )
             replies.update(zip(rows.tolist(), written[:, 1:].tolist(), strict=True))
-            going = (~ended(written)).cpu()
+            going = (~ended(written)).nonzero()[:, 0].cpu()
+            cache.reorder_cache(going)
             rows, states, mask = rows[going], states[going], mask[going]
-            so_far, left = (
-                {"decoder_input_ids": written[going]},
-                settings.max_new_tokens + 1 - written.shape[1],
-            )
+            so_far = {"decoder_input_ids": written[going]}
+            left = settings.max_new_tokens + 1 - written.shape[1]
     return [replies[number] for number in range(len(prompts))]
