@@ -20,6 +20,7 @@ from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
+import transformers
 
 import optikit
 from optikit.benchmarks.scoring.jobs import ROWS, Job, Row, job_of
@@ -157,6 +158,7 @@ def main() -> None:
     flags.add_argument("--budget", type=int, default=1275, help="the queries of the row race")
     flags.add_argument("--out", type=Path, help="a file to which each line is appended as it comes")
     given = flags.parse_args()
+    transformers.logging.disable_progress_bar()
     given.dtype = given.dtype or ("float32" if given.device == "cpu" else "bfloat16")
     with tempfile.TemporaryDirectory() as home:
         for line in (line for name in given.rows for line in lines(name, given, Path(home))):

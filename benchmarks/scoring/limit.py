@@ -73,7 +73,9 @@ def _t5(network: Any, questions: list[Question]) -> float:
     width, heads, nodes = config.d_model, config.num_heads, len(tree.tokens)
     inner, encoder, decoder = heads * config.d_kv, _weights(network.encoder), _weights(network.decoder)
     own = 2 * inner * int((tree.depths + 1).sum())
-    total = 0
+    # The first layer projects a token alike wherever it stands.
+    tokens = [token for question in questions for token in question.stem]
+    total = 3 * width * inner * (len(set(tokens)) - len(tokens))
     for length in (len(question.stem) for question in questions):
         total += length * (encoder + config.num_layers * 2 * inner * length)
         projected = 2 * length * inner * (width + nodes)

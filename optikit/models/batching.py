@@ -1,6 +1,8 @@
 """Fits work to the device: batches that are sized by tokens, and prefixes that are kept between calls."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from math import inf
 from typing import Any, TypeVar
 
 import numpy as np
@@ -57,6 +59,11 @@ class BatchSize:
         """How many logits are made at a time."""
         return self.tokens * (16384 if self.accelerated else 256)
 
+    @property
+    def padding(self) -> float:
+        """The tokens of padding that cost about as much as another pass does."""
+        return inf if self.accelerated else 48
+
     def kept(self, prefix: tuple[int, ...], read: Callable[[], T]) -> T:
         """Return the prefix's state from an earlier call, or else `read` it. It must not be changed."""
         if not prefix:
@@ -109,11 +116,18 @@ def masks(sequences: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
     return padded([(1,) * len(ids) for ids in sequences])
 
 
-def batches(lengths: Sequence[int], tokens: int, cached: int = 0) -> Iterator[list[int]]:
-    """Groups of indices whose padded rows, each after `cached` known tokens, fit in `tokens`."""
+def batches(
+    lengths: Sequence[int], tokens: int, cached: int = 0, padding: float = inf
+) -> Iterator[list[int]]:
+    """Groups of indices whose padded rows, each after `cached` known tokens, fit in `tokens`.
+
+    A group also ends before it would have more than `padding` tokens of padding.
+    """
     order = sorted(range(len(lengths)), key=lambda i: -lengths[i])
     start = 0
     while start < len(order):
-        rows = max(1, tokens // (lengths[order[start]] + cached // CACHED_TOKENS_PER_TOKEN))
-        yield order[start : start + rows]
+        width = lengths[order[start]]
+        most = order[start : start + max(1, tokens // (width + cached // CACHED_TOKENS_PER_TOKEN))]
+        rows = sum(wasted <= padding for wasted in accumulate(width - lengths[i] for i in most))
+        yield most[:rows]
         start += rows

@@ -1,6 +1,8 @@
 """Faster kernels for the same arithmetic."""
 
 import os
+import platform
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,8 +10,19 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-# torch multiplies float32 with MKL, which leaves AVX-512 unused on AMD. oneDNN uses it.
-ONE_DNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+def _mkl_is_at_home() -> bool:
+    listing = Path("/proc/cpuinfo")
+    processor = listing.read_text() if listing.exists() else platform.processor()
+    return torch.backends.mkl.is_available() and "GenuineIntel" in processor
+
+
+# torch multiplies float32 with MKL, which leaves AVX-512 unused on AMD. oneDNN uses it there.
+ONE_DNN = (
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and not _mkl_is_at_home()
+)
 
 # A kernel is kept for each shape, and unpadded passes seldom repeat one. The default 1,024 add 350 MB.
 for _cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":

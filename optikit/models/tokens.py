@@ -121,6 +121,13 @@ class ChatTokens(Tokens):
         self._control = re.compile("|".join(map(re.escape, spellings)) or "(?!)")
         self._rendered: Memo[Any, str] = Memo(RENDERED_CHARACTERS)
 
+    def prompts(self, prompts: Sequence[str]) -> list[Ids]:
+        """The text before a label has the same start, so that is tokenised apart and found again."""
+        parts = list(map(self._words.split_last, self._texts(prompts)))
+        starts = self._words.encode([start or last for start, last in parts])
+        lasts = iter(self._words.later([last for start, last in parts if start]))
+        return [ids + next(lasts) if start else ids for ids, (start, _) in zip(starts, parts, strict=True)]
+
     def forget(self) -> None:
         super().forget()
         self._rendered.clear()

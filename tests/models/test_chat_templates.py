@@ -55,6 +55,7 @@ def script(model, monkeypatch, text):
         return torch.cat([prompts, torch.tensor([ids[: settings.max_new_tokens]] * len(prompts))], dim=1)
 
     monkeypatch.setattr(model.network, "generate", generate)
+    monkeypatch.setattr("optikit.models.generation.abilities", lambda _: None)
 
 
 @pytest.mark.parametrize(

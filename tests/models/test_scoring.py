@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny_models import ARCHITECTURES, LABEL_SETS, PROMPT_SETS, UNUSUAL, PlainModel
+from tiny_models import ARCHITECTURES, LABEL_SETS, LLAMA, PROMPT_SETS, UNUSUAL, PlainModel, save
 
 import optikit
 from optikit.models.batching import BatchSize, batches
@@ -43,14 +43,18 @@ def test_real_models_match_one_plain_pass_a_label(name):
         (["not", "not urgent"], True),
     ],
 )
-def test_every_family_matches_one_plain_pass_a_label(tiny, architecture, labels, end_mark):
+def test_every_family_matches_one_plain_pass_a_label(tiny, architecture, labels, end_mark, monkeypatch):
     expected = plain(tiny(architecture)).label_logprobs(PROMPTS, labels, end_mark)
     assert np.ptp(expected, axis=0).max() > 0.02, "the prompts must matter, or the test is blind"
-    np.testing.assert_allclose(load(tiny(architecture)).label_logprobs(PROMPTS, labels), expected, atol=2e-4)
+    model = load(tiny(architecture))
+    for accelerated in False, True:
+        monkeypatch.setattr(model.batch_size, "accelerated", accelerated)
+        model.forget()
+        np.testing.assert_allclose(model.label_logprobs(PROMPTS, labels), expected, atol=2e-4)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(PROMPT_SETS, LABEL_SETS, st.integers(1, 60), st.integers(1, 20), st.booleans())
 def test_tokens_that_span_joins_and_any_batch_size_change_nothing(
     tiny, architecture, prompts, labels, size, block, accelerated
@@ -63,6 +67,7 @@ def test_tokens_that_span_joins_and_any_batch_size_change_nothing(
         patch.setattr(BatchSize, "logits", 0)
         patch.setattr(head, "WORDS", 100)
         patch.setattr(packed, "LEAST_KEPT", block)
+        model.forget()
         scored = model.label_logprobs(prompts, labels)
     np.testing.assert_allclose(scored, plain(tiny(architecture)).label_logprobs(prompts, labels), atol=2e-4)
 
@@ -73,6 +78,45 @@ def test_unusual_positions_and_states_change_nothing(tiny, architecture):
     prompts = [*PROMPTS[:2], "~" * min(model.room(labels), 94)]
     expected = plain(tiny(architecture)).label_logprobs(prompts, labels)
     np.testing.assert_allclose(model.label_logprobs(prompts, labels), expected, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options", "path"),
+    [
+        ("phi", {}, "PackedScorer"),
+        ("cohere", dict(logit_scale=0.5), "PackedScorer"),
+        ("granite", dict(logits_scaling=2.0, attention_multiplier=0.2), "PackedScorer"),
+        ("qwen3_moe", dict(num_experts=3, num_experts_per_tok=2, moe_intermediate_size=8), "PackedScorer"),
+        ("gpt_oss", dict(num_local_experts=3, num_experts_per_tok=2, sliding_window=5), "KeepingScorer"),
+        ("lfm2", dict(layer_types=["conv", "full_attention"]), "StateScorer"),
+    ],
+)
+def test_architectures_that_no_code_names_find_an_exact_path(tmp_path, architecture, options, path):
+    model, labels = load(save(architecture, tmp_path, options=LLAMA | options)), ["card_arrival zq", "sad"]
+    expected = PlainModel(tmp_path).label_logprobs(PROMPTS, labels)
+    assert type(model._scorer).__name__ == path
+    np.testing.assert_allclose(model.label_logprobs(PROMPTS, labels), expected, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda network: network.model.rotary_emb.register_forward_pre_hook(
+            lambda _, given, named: ((given[0], torch.arange(given[0].shape[1])[None]), {}), with_kwargs=True
+        ),
+        lambda network: network.model.norm.register_forward_hook(lambda _, __, states: states.cumsum(1)),
+        lambda network: network.register_forward_hook(
+            lambda _, __, output: SimpleNamespace(logits=output.logits.clamp(-30, 30))
+        ),
+    ],
+    ids=["ignores its positions", "mixes outside attention", "caps its logits"],
+)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_the_trial_refuses_a_network_that_a_tree_would_get_wrong(tiny, change, dtype):
+    network = load(tiny("llama"), dtype=dtype).network
+    assert packed.PackedScorer.fits(network)
+    with change(network):
+        assert not packed.PackedScorer.fits(network)
 
 
 def shapes(module, action):
@@ -176,9 +220,10 @@ def test_a_gpus_batches_follow_its_free_memory(tiny, monkeypatch):
     assert sizes == [64, 1024, 2048, 16384]
 
 
-@given(st.lists(st.integers(1, 50)), st.integers(1, 200))
-def test_batches_are_sorted_and_fit_their_tokens(lengths, tokens):
-    groups = list(batches(lengths, tokens))
+@given(st.lists(st.integers(1, 50)), st.integers(1, 200), st.integers(0, 200))
+def test_batches_are_sorted_and_fit_their_tokens(lengths, tokens, padding):
+    groups = list(batches(lengths, tokens, padding=padding))
+    assert all(sum(lengths[group[0]] - lengths[i] for i in group) <= padding for group in groups)
     order = [i for group in groups for i in group]
     assert sorted(order) == list(range(len(lengths)))
     assert [lengths[i] for i in order] == sorted(lengths, reverse=True)

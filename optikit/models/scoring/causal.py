@@ -90,7 +90,8 @@ class StateScorer(GeneralScorer):
         prefix = self.size.kept(
             shared, lambda: self._after(DynamicCache(config=self.network.config), [shared])
         )
-        for batch in batches([len(stem) - len(shared) for stem in stems], self.size.tokens, len(shared)):
+        lengths = [len(stem) - len(shared) for stem in stems]
+        for batch in batches(lengths, self.size.tokens, len(shared), self.size.padding):
             cache, rests = copied(prefix, [0] * len(batch)), [stems[i][len(shared) :] for i in batch]
             if continued:
                 # Rows are read as far as the shortest goes. Each label then reads what is left of its row.

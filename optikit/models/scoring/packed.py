@@ -45,8 +45,7 @@ class PackedScorer:
     def __init__(self, network: Any, size: BatchSize) -> None:
         self.network, self.size, self._head = network, size, Head(network, size)
         self._layers = network.config.get_text_config().num_hidden_layers
-        stacks = (x for x in network.modules() if isinstance(x, nn.ModuleList) and len(x) == self._layers)
-        self._last_mlp = getattr(next(stacks, [None])[-1], "mlp", None)
+        self._feed_forward = _last_feed_forward(network, self._layers)
 
     @classmethod
     def fits(cls, network: Any) -> bool:
@@ -99,32 +98,29 @@ class PackedScorer:
     @contextmanager
     def _tree_attention(self, read: Tensor) -> Iterator[None]:
         """Attention follows the tree, and the last feed-forward block skips the nodes that are not read."""
-        config, mlp, skipped = self.network.config, self._last_mlp, []
+        config, shapes = self.network.config, []
 
         def only_read(_: Any, given: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            skipped.append(given[0])
-            return (given[0][:, read.to(given[0].device) if len(read) else [0]], *given[1:])
+            states, *more = given
+            shapes.append(states.shape)
+            return states.index_select(-2, read.to(states.device)) if len(read) else states[..., :1, :], *more
 
         def spread(_: Any, __: Any, output: Tensor) -> Tensor:
-            states = output.new_zeros(skipped.pop().shape)
-            return states.index_copy_(1, read.to(output.device), output[:, : len(read)])
+            states = output.new_zeros(shapes.pop())
+            return states.index_copy_(-2, read.to(output.device), output[..., : len(read), :])
 
         with ExitStack() as undo:
             undo.callback(setattr, config, "_attn_implementation", config._attn_implementation)
             config._attn_implementation = ATTENTION
-            # A mixture of experts returns more than states.
-            if mlp is not None and not hasattr(mlp, "experts"):
-                undo.enter_context(mlp.register_forward_pre_hook(only_read))
-                undo.enter_context(mlp.register_forward_hook(spread))
+            if self._feed_forward:
+                undo.enter_context(self._feed_forward[0].register_forward_pre_hook(only_read))
+                undo.enter_context(self._feed_forward[-1].register_forward_hook(spread))
             yield
 
     def _matches_a_plain_pass(self) -> bool:
         """Read a text as the second branch of a tree, where its tokens' places are not their positions."""
-        other = PROBE[:2] + (0,) * len(PROBE)
-        tree = Tree([Question(PROBE, [(0,)]), Question(other, [(0,)])])
-        path: Path = []
-        for stretch in tree.stretches(len(other) + len(PROBE) // 2):
-            states, path = self._read(tree, stretch, path)
+        tree = Tree([Question(PROBE, [(0,)]), Question(PROBE[:-2] + (0,) * 2 * len(PROBE), [(0,)])])
+        states, path = self._read(tree, next(tree.stretches(len(tree))), [])
         ids, layer, outputs = sent([PROBE], self.network.device), self.network.get_output_embeddings(), []
 
         def ramp(_: Any, __: Any, output: Tensor) -> Tensor:
@@ -140,3 +136,12 @@ class PackedScorer:
             and torch.allclose(given, finished.to(given), rtol=0.02)
             and agree(self._head.logits(states[0, -1:]), plain[0, -1:], self.network.dtype)
         )
+
+
+def _last_feed_forward(network: Any, layers: int) -> list[nn.Module]:
+    """The modules of the last layer's feed-forward block, if it goes by one of the usual names."""
+    stacks = (x for x in network.modules() if isinstance(x, nn.ModuleList) and len(x) == layers)
+    last = next(stacks, [None])[-1]
+    modules = [getattr(last, name) for name in ("mlp", "fc1", "fc2") if hasattr(last, name)]
+    # A mixture of experts can return more than states.
+    return [module for module in modules if not hasattr(module, "experts")]

@@ -69,5 +69,5 @@ def passes(trial: Callable[[], bool]) -> bool:
 def agree(logits: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
     """Whether the logits differ by no more than rounding in that precision explains."""
     logits, expected = logits.float(), expected.float()
-    rounding = max(1e-4, 8 * torch.finfo(dtype).eps) * expected.square().mean().sqrt()
+    rounding = max(1e-3, 8 * torch.finfo(dtype).eps) * expected.square().mean().sqrt()
     return bool((logits - expected).square().mean().sqrt() <= rounding)

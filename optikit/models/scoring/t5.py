@@ -56,9 +56,14 @@ class T5Scorer:
         """Return the states [tokens, width] of stems that come longest first."""
         encoder, lengths = self.network.encoder, list(map(len, stems))
         mix = self._padded_attention(lengths) if self.size.accelerated else self._exact_attention(lengths)
-        states = encoder.embed_tokens(sent(list(chain.from_iterable(stems)), self.network.device))
-        for own, feed_forward in (block.layer for block in encoder.block):
-            states = feed_forward(states + own.SelfAttention.o(mix(*self._project_qkv(own, states))))
+        unique = np.unique(list(chain.from_iterable(stems)), return_inverse=True)
+        tokens, places = (sent(x, self.network.device) for x in unique)
+        states = encoder.embed_tokens(tokens)
+        for layer, (own, feed_forward) in enumerate(block.layer for block in encoder.block):
+            projected = self._project_qkv(own, states)
+            if not layer:  # T5 adds no positions to its embeddings, so each distinct token is projected once.
+                states, *projected = (x.index_select(0, places) for x in (states, *projected))
+            states = feed_forward(own.SelfAttention.o(mix(*projected)).add_(states))
         return encoder.final_layer_norm(states)
 
     def _exact_attention(self, lengths: list[int]) -> Callable[..., Tensor]:
