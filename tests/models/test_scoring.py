@@ -191,14 +191,11 @@ def test_batches_halve_until_they_fit_the_memory(tiny, architecture):
     expected, replies, room = model.label_logprobs(prompts, ["Yes", "No"]), model.generate(prompts, 3), 300
 
     def allocate(_, given):
-        if given[0].numel() > room:
+        if given[0].shape[:-1].numel() > room:
             raise torch.OutOfMemoryError
 
     for module in model.network.modules():
-        if (
-            isinstance(module, torch.nn.Embedding)
-            and module.num_embeddings == model.network.config.vocab_size
-        ):
+        if type(module).__name__.endswith("LayerNorm"):
             module.register_forward_pre_hook(allocate)
     np.testing.assert_allclose(model.label_logprobs(prompts, ["Yes", "No"]), expected, atol=2e-4)
     assert model.batch_size.tokens == 256
