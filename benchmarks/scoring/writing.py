@@ -31,7 +31,8 @@ def padded_batches(checkpoint: Checkpoint, setting: str, questions: list[str], l
     size, _, cache = setting.partition(":")
     chats = [[{"role": "system", "content": INSTRUCTION}, {"role": "user", "content": x}] for x in questions]
     prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
-    order, replies = sorted(range(len(prompts)), key=lambda i: len(prompts[i])), {}
+    order = sorted(range(len(prompts)), key=lambda i: len(prompts[i]))
+    replies: dict[int, str] = {}
     for start in range(0, len(order), int(size)):
         rows = order[start : start + int(size)]
         inputs = tokenizer.pad(

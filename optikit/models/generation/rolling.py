@@ -74,7 +74,7 @@ class RollingWriter:
                     new = self._alike(waiting, free, spread)
                     parts.append(self._read(new))
                     rows += new
-            if parts != [batch] or not batch.room:
+            if batch is None or parts != [batch] or not batch.room:
                 batch = Batch.joined(parts, min(ROOM, self._limit) + spread)
             if not any(row.ended for row in rows):
                 self._advance(batch, rows)
