@@ -125,7 +125,12 @@ def test_peft_alone_reads_the_stored_weights_to_the_same_scores(tiny, tmp_path, 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("variant", ["finetune", "adapter", "lora", "prefix"])
 def test_trained_weights_score_any_prompts_and_labels_as_a_plain_pass_does(tiny, architecture, variant):
-    if architecture == "mamba" and variant != "finetune":
+    refused = {
+        "mamba": ("adapter", "lora", "prefix"),
+        "qwen3_5_text": ("adapter", "prefix"),
+        "gemma4_text": ("prefix",),
+    }
+    if variant in refused.get(architecture, ()):
         with pytest.raises(optikit.InputError, match="finetune"):
             build(tiny(architecture), variant)
         return

@@ -76,7 +76,7 @@ class TreeAttention:
                 from_trunk, weight = (_in_blocks(x[:, :, queries], len(keys)) for x in far)
                 mixed.lerp_(from_trunk, (weight - near).sigmoid_().to(mixed.dtype)[..., None])
             else:
-                mixed = scaled_dot_product_attention(*blocks, mask, scale=scale)
+                mixed = scaled_dot_product_attention(blocks[0], blocks[1], blocks[2], mask, scale=scale)
             mixed = mixed.unflatten(2, (-1, fold)).transpose(1, 2)
             output[:, queries.start // fold : queries.stop // fold].view(mixed.shape).copy_(mixed)
         return output.flatten(2, 3)

@@ -20,7 +20,7 @@ from optikit.models.tokens import Ids, Question
 # The decoder has few positions a prompt, so it takes several of the encoder's batches at once.
 ENCODER_BATCHES = 4
 
-attend = partial(scaled_dot_product_attention, scale=1.0)
+attend: Callable[..., Tensor] = partial(scaled_dot_product_attention, scale=1.0)
 
 
 class T5Scorer:
@@ -119,7 +119,8 @@ class T5Scorer:
             states = states.expand(len(rows), -1, -1)
             for block, crossing in zip(decoder.block, crossings, strict=True):
                 own, cross, feed_forward = block.layer
-                mixed = attention(*map(self._split_heads, self._project_qkv(own, states)), scale=1.0)
+                query, key, value = map(self._split_heads, self._project_qkv(own, states))
+                mixed = attention(query, key, value, scale=1.0)
                 states = states + own.SelfAttention.o(mixed.flatten(2))
                 mixed = crossing(self._split_heads(cross.EncDecAttention.q(cross.layer_norm(states))))
                 states = feed_forward(states + cross.EncDecAttention.o(mixed.transpose(1, 2).flatten(2)))
