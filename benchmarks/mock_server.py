@@ -118,7 +118,7 @@ class MockServer(ThreadingHTTPServer):
             text = "."
         elif "top-k" in self.gives and body.get("logprobs") and fault != "no logprobs":
             chosen = body.get("logprob_token_ids") if "chosen" in self.gives else None
-            count = body.get("top_logprobs", body["logprobs"])
+            count = body["top_logprobs" if "top_logprobs" in body else "logprobs"]
             choice["logprobs"] = {"content": _steps(text, replies, name, count, chosen)}
         usage = {"prompt_tokens": len(_tokens(prompt)) + 3, "completion_tokens": len(_tokens(text))}
         with self.lock:

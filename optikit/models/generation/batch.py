@@ -94,6 +94,7 @@ class _RoomyCache(DynamicCache):
 
     # For any other cache, transformers waits for the device to learn whether it may skip the mask.
     is_compileable = True
+    layers: list[Any]
 
     def __init__(self, caches: Sequence[Any], width: int, room: int) -> None:
         super().__init__()
@@ -118,11 +119,11 @@ class _RoomyCache(DynamicCache):
         self.narrow(width)
 
     def update(
-        self, keys: Tensor, values: Tensor, layer_idx: int, *_: Any, **__: Any
+        self, key_states: Tensor, value_states: Tensor, layer_idx: int, *_: Any, **__: Any
     ) -> tuple[Tensor, Tensor]:
         layer, stores = self.layers[layer_idx], self.stores[layer_idx]
         end = stores[0].shape[2] - self.room
-        for store, new in zip(stores, (keys, values), strict=True):
+        for store, new in zip(stores, (key_states, value_states), strict=True):
             store[:, :, end : end + 1] = new
         keys, values = (store[:, :, end - layer.keys.shape[2] : end + 1] for store in stores)
         layer.keys, layer.values = keys, values

@@ -28,7 +28,8 @@ def in_shrinking_batches(
     network: Any, prompts: Sequence[Ids], settings: GenerationConfig, tokens: int
 ) -> list[list[int]]:
     """Write with an encoder-decoder model. Whenever half a batch has ended, the rest goes on without it."""
-    stops, replies = torch.tensor(settings.eos_token_id, device=network.device), {}
+    stops = torch.tensor(settings.eos_token_id, device=network.device)
+    replies: dict[int, list[int]] = {}
 
     def ended(written: Tensor) -> Tensor:
         return torch.isin(written[:, 1:], stops).any(1)
@@ -43,8 +44,9 @@ def in_shrinking_batches(
         )
         states = network.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
         # `generate` would size its cache by T5's encoder, and the decoder may have more layers.
-        cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-        so_far, left = {}, settings.max_new_tokens
+        cache: Any = EncoderDecoderCache(DynamicCache(), DynamicCache())
+        so_far: dict[str, Tensor] = {}
+        left = settings.max_new_tokens
         while len(rows) and left:
             written = network.generate(
                 generation_config=GenerationConfig(**settings.to_diff_dict() | {"max_new_tokens": left}),
