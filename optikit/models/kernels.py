@@ -78,8 +78,8 @@ def use_fast_kernels(network: Any) -> Any:
             network.set_submodule(name, nn.GELU(approximate="tanh"))
         elif type(module) is nn.Linear:
             module.__class__ = FastLinear
-        elif type(module) is Conv1D and ONE_DNN:
+        elif type(module) is Conv1D and module.weight.is_cpu:
             module.__class__ = FastConv1D
-            # The same numbers, laid out as a linear layer's are, which oneDNN reads faster.
+            # The same numbers, laid out as a linear layer's are, which a CPU reads faster.
             module.weight.data = module.weight.data.T.contiguous().T
     return network
