@@ -1,6 +1,8 @@
 """Faster kernels for the same arithmetic."""
 
 import os
+import platform
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,8 +10,19 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-# torch multiplies float32 with MKL, which leaves AVX-512 unused on AMD. oneDNN uses it.
-ONE_DNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+def _mkl_is_at_home() -> bool:
+    listing = Path("/proc/cpuinfo")
+    processor = listing.read_text() if listing.exists() else platform.processor()
+    return torch.backends.mkl.is_available() and "GenuineIntel" in processor
+
+
+# torch multiplies float32 with MKL, which leaves AVX-512 unused on AMD. oneDNN uses it there.
+ONE_DNN = (
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and not _mkl_is_at_home()
+)
 
 # A kernel is kept for each shape, and unpadded passes seldom repeat one. The default 1,024 add 350 MB.
 for _cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
@@ -65,8 +78,8 @@ def use_fast_kernels(network: Any) -> Any:
             network.set_submodule(name, nn.GELU(approximate="tanh"))
         elif type(module) is nn.Linear:
             module.__class__ = FastLinear
-        elif type(module) is Conv1D and ONE_DNN:
+        elif type(module) is Conv1D and module.weight.is_cpu:
             module.__class__ = FastConv1D
-            # The same numbers, laid out as a linear layer's are, which oneDNN reads faster.
+            # The same numbers, laid out as a linear layer's are, which a CPU reads faster.
             module.weight.data = module.weight.data.T.contiguous().T
     return network

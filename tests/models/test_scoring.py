@@ -6,11 +6,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny_models import ARCHITECTURES, LABEL_SETS, PROMPT_SETS, UNUSUAL, PlainModel
+from tiny_models import ARCHITECTURES, LABEL_SETS, LLAMA, PROMPT_SETS, UNUSUAL, PlainModel, save
 
 import optikit
 from optikit.models.batching import BatchSize, batches
-from optikit.models.scoring import GeneralScorer, tree
+from optikit.models.scoring import head, packed
 
 HEAD = "Definition: Read the message and say if it is urgent.\ninput: "
 PROMPTS = [
@@ -43,24 +43,31 @@ def test_real_models_match_one_plain_pass_a_label(name):
         (["not", "not urgent"], True),
     ],
 )
-def test_every_family_matches_one_plain_pass_a_label(tiny, architecture, labels, end_mark):
+def test_every_family_matches_one_plain_pass_a_label(tiny, architecture, labels, end_mark, monkeypatch):
     expected = plain(tiny(architecture)).label_logprobs(PROMPTS, labels, end_mark)
     assert np.ptp(expected, axis=0).max() > 0.02, "the prompts must matter, or the test is blind"
-    np.testing.assert_allclose(load(tiny(architecture)).label_logprobs(PROMPTS, labels), expected, atol=2e-4)
+    model = load(tiny(architecture))
+    for accelerated in False, True:
+        monkeypatch.setattr(model.batch_size, "accelerated", accelerated)
+        model.forget()
+        np.testing.assert_allclose(model.label_logprobs(PROMPTS, labels), expected, atol=2e-4)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-@settings(max_examples=15)
-@given(PROMPT_SETS, LABEL_SETS, st.integers(1, 60), st.integers(1, 20))
+@settings(max_examples=12)
+@given(PROMPT_SETS, LABEL_SETS, st.integers(1, 60), st.integers(1, 20), st.booleans())
 def test_tokens_that_span_joins_and_any_batch_size_change_nothing(
-    tiny, architecture, prompts, labels, size, block
+    tiny, architecture, prompts, labels, size, block, accelerated
 ):
     model = load(tiny(architecture))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(model.batch_size, "tokens", size)
-        patch.setattr(tree, "CPU_BLOCK", block)
-        patch.setattr(tree, "WORDS", 100)
-        patch.setattr(tree, "TERMS", block)
+        patch.setattr(model.batch_size, "accelerated", accelerated)
+        patch.setattr(BatchSize, "block", block)
+        patch.setattr(BatchSize, "logits", 0)
+        patch.setattr(head, "WORDS", 100)
+        patch.setattr(packed, "LEAST_KEPT", block)
+        model.forget()
         scored = model.label_logprobs(prompts, labels)
     np.testing.assert_allclose(scored, plain(tiny(architecture)).label_logprobs(prompts, labels), atol=2e-4)
 
@@ -73,6 +80,45 @@ def test_unusual_positions_and_states_change_nothing(tiny, architecture):
     np.testing.assert_allclose(model.label_logprobs(prompts, labels), expected, atol=2e-4)
 
 
+@pytest.mark.parametrize(
+    ("architecture", "options", "path"),
+    [
+        ("phi", {}, "PackedScorer"),
+        ("cohere", dict(logit_scale=0.5), "PackedScorer"),
+        ("granite", dict(logits_scaling=2.0, attention_multiplier=0.2), "PackedScorer"),
+        ("qwen3_moe", dict(num_experts=3, num_experts_per_tok=2, moe_intermediate_size=8), "PackedScorer"),
+        ("gpt_oss", dict(num_local_experts=3, num_experts_per_tok=2, sliding_window=5), "KeepingScorer"),
+        ("lfm2", dict(layer_types=["conv", "full_attention"]), "StateScorer"),
+    ],
+)
+def test_architectures_that_no_code_names_find_an_exact_path(tmp_path, architecture, options, path):
+    model, labels = load(save(architecture, tmp_path, options=LLAMA | options)), ["card_arrival zq", "sad"]
+    expected = PlainModel(tmp_path).label_logprobs(PROMPTS, labels)
+    assert type(model._scorer).__name__ == path
+    np.testing.assert_allclose(model.label_logprobs(PROMPTS, labels), expected, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda network: network.model.rotary_emb.register_forward_pre_hook(
+            lambda _, given, named: ((given[0], torch.arange(given[0].shape[1])[None]), {}), with_kwargs=True
+        ),
+        lambda network: network.model.norm.register_forward_hook(lambda _, __, states: states.cumsum(1)),
+        lambda network: network.register_forward_hook(
+            lambda _, __, output: SimpleNamespace(logits=output.logits.clamp(-30, 30))
+        ),
+    ],
+    ids=["ignores its positions", "mixes outside attention", "caps its logits"],
+)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_the_trial_refuses_a_network_that_a_tree_would_get_wrong(tiny, change, dtype):
+    network = load(tiny("llama"), dtype=dtype).network
+    assert packed.PackedScorer.fits(network)
+    with change(network):
+        assert not packed.PackedScorer.fits(network)
+
+
 def shapes(module, action):
     """The (rows, positions) of each of the module's outputs while `action` runs."""
     seen = []
@@ -81,24 +127,34 @@ def shapes(module, action):
     return seen
 
 
-def test_a_shared_prefix_is_read_once_and_logits_are_made_only_where_read(tiny):
-    model, prompts = load(tiny("opt")), [HEAD * 5 + f"{n}\noutput:" for n in range(10)]
+@pytest.mark.parametrize("architecture", ["bloom", "qwen3_5_text"])
+def test_a_shared_prefix_is_read_once_and_logits_are_made_only_where_read(tiny, architecture):
+    model, prompts = optikit.load_model(tiny(architecture)), [HEAD * 5 + f"{n}\noutput:" for n in range(10)]
     network, score = model.checkpoint.network, lambda: model.label_logprobs(prompts, ["Yes", "No"])
     read = sum(rows * width for rows, width in shapes(network.get_input_embeddings(), score))
     assert read < 2 * model.count_tokens(prompts)[0]
-    assert sum(rows * width for rows, width in shapes(network.lm_head, score)) == 1 + len(prompts)
+    assert sum(rows * width for rows, width in shapes(network.lm_head, score)) == len(prompts)
 
 
-def test_only_architectures_that_fit_leave_the_general_path(tiny):
-    fast = {name for name in ARCHITECTURES if not isinstance(load(tiny(name))._scorer, GeneralScorer)}
-    assert fast == {"gpt2", "gpt_neox", "llama", "mistral-full", "qwen2", "qwen3", "t5", "t5-gated"}
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_each_architecture_takes_the_fastest_path_that_fits_it(tiny, dtype):
+    others = {
+        "KeepingScorer": {"bloom", "gemma2"},
+        "StateScorer": {"qwen3_5_text"},
+        "PlainScorer": {"mamba"},
+        "T5Scorer": {"t5", "t5-gated"},
+        "Seq2SeqScorer": {"bart", "pegasus"},
+    }
+    for name in ARCHITECTURES:
+        expected = next((path for path, names in others.items() if name in names), "PackedScorer")
+        assert type(load(tiny(name), dtype=dtype)._scorer).__name__ == expected, name
 
 
 def test_a_packed_model_reads_each_distinct_start_once_and_ends_only_where_read(tiny):
-    model, prompts = load(tiny("gpt2")), [HEAD + text for text in ("~~~^", "~~^", "^", "^")]
+    model, prompts = optikit.load_model(tiny("gpt2")), [HEAD + text for text in ("~~~^", "~~^", "^", "^")]
     network, score = model.network, lambda: model.label_logprobs(prompts, ["Yes", "No"])
     starts = {ids[: n + 1] for ids in model._tokens.prompts(prompts) for n in range(len(ids))}
-    assert shapes(network.get_input_embeddings(), score) == [(1, len(starts))]
+    assert sum(width for _, width in shapes(network.get_input_embeddings(), score)) == len(starts)
     assert shapes(network.transformer.h[-1].mlp.c_fc, score) == [(1, 3)]
 
 
@@ -109,7 +165,7 @@ def test_an_encoder_reads_each_prompt_once_and_t5s_has_no_padding(tiny):
     )
     assert sum(rows for rows, _ in seen) == len(PROMPTS)
     seen = shapes(t5.network.encoder.final_layer_norm, lambda: t5.label_logprobs(PROMPTS, labels))
-    assert seen == [(1, sum(t5.count_tokens(PROMPTS)))]
+    assert [tokens for tokens, _ in seen] == [sum(t5.count_tokens(PROMPTS))]
 
 
 @pytest.mark.parametrize(("count", "projections"), [(2, 0), (40, 1)])
@@ -135,14 +191,11 @@ def test_batches_halve_until_they_fit_the_memory(tiny, architecture):
     expected, replies, room = model.label_logprobs(prompts, ["Yes", "No"]), model.generate(prompts, 3), 300
 
     def allocate(_, given):
-        if given[0].numel() > room:
+        if given[0].shape[:-1].numel() > room:
             raise torch.OutOfMemoryError
 
     for module in model.network.modules():
-        if (
-            isinstance(module, torch.nn.Embedding)
-            and module.num_embeddings == model.network.config.vocab_size
-        ):
+        if type(module).__name__.endswith("LayerNorm"):
             module.register_forward_pre_hook(allocate)
     np.testing.assert_allclose(model.label_logprobs(prompts, ["Yes", "No"]), expected, atol=2e-4)
     assert model.batch_size.tokens == 256
@@ -164,9 +217,10 @@ def test_a_gpus_batches_follow_its_free_memory(tiny, monkeypatch):
     assert sizes == [64, 1024, 2048, 16384]
 
 
-@given(st.lists(st.integers(1, 50)), st.integers(1, 200))
-def test_batches_are_sorted_and_fit_their_tokens(lengths, tokens):
-    groups = list(batches(lengths, tokens))
+@given(st.lists(st.integers(1, 50)), st.integers(1, 200), st.integers(0, 200))
+def test_batches_are_sorted_and_fit_their_tokens(lengths, tokens, padding):
+    groups = list(batches(lengths, tokens, padding=padding))
+    assert all(sum(lengths[group[0]] - lengths[i] for i in group) <= padding for group in groups)
     order = [i for group in groups for i in group]
     assert sorted(order) == list(range(len(lengths)))
     assert [lengths[i] for i in order] == sorted(lengths, reverse=True)
