@@ -1,6 +1,7 @@
 """A model behind an OpenAI-compatible server."""
 
 import logging
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property, partial
@@ -60,7 +61,7 @@ class ServedModel(Model):
         )
         self._limit = ReplyLimit()
         self._last_request: Request | None = None
-        self._unpaid = Meter()
+        self._unpaid, self._paying = Meter(), threading.Lock()
         self._helpers: dict[str, ServedModel] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -124,8 +125,9 @@ class ServedModel(Model):
         if request.seed is None:
             self._last_request = request
         about = [self.identity, request._asdict()]
-        Meter.current().pay(self._unpaid.total)
-        self._unpaid = Meter()
+        with self._paying:  # A program's rows ask at once.
+            Meter.current().pay(self._unpaid.total)
+            self._unpaid = Meter()
         try:
             rows = answer_rows(
                 lambda prompt: self._row(prompt, request),
