@@ -22,6 +22,7 @@ from optikit.models.options import (
     ServerOptions,
     SystemOptions,
 )
+from optikit.models.sentences import DEFAULT_ENCODER
 from optikit.prompts.options import AnswerOptions, MetricOptions, MetricSource
 from optikit.study.options import CacheOptions, RunOptions, SeedsOptions, StudyOptions
 from optikit.tasks.options import DataOptions, FileOptions, SamplingOptions
@@ -116,6 +117,8 @@ class ProbeArguments(SeedArgument, MonitorArgument, RunOptions, DataOptions, Tas
     """The most queries to make. With fewer than the default, less of the score set is used."""
     paraphraser: Annotated[str | None, Option("NAME")] = None
     """The model that paraphrases, as in the option of grips."""
+    encoder: Annotated[str, Option("NAME")] = DEFAULT_ENCODER
+    """The sentence encoder whose score, with no language model, is shown too. An empty name leaves it out."""
 
 
 class InspectArguments(SystemOptions, SamplingOptions, MetricOptions, DataOptions, TaskArgument):

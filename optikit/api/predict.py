@@ -144,8 +144,11 @@ def _predicted_words(result: Result, arguments: PredictArguments) -> tuple[Table
     if arguments.reply_tokens and prompt.reply_tokens:
         result = replace(result, prompt=(prompt := replace(prompt, reply_tokens=arguments.reply_tokens)))
     answer = arguments.given().get("answer", prompt.answer or "auto")
+    given = arguments.given(ModelOptions)
     settings = Settings(
-        cache=arguments.cache, answer=answer, **_model_options(result, arguments.given(ModelOptions))
+        cache=arguments.cache,
+        answer=answer,
+        **(_model_options(result, given) if prompt.asks_model else given),
     )
     named = list(arguments.input_column)
     layout = {"header": result.reading["header"], **arguments.given(FileOptions)}
@@ -153,7 +156,7 @@ def _predicted_words(result: Result, arguments: PredictArguments) -> tuple[Table
     texts = list(map(composed, InputFormat.for_new_rows(result.reading, table, named).texts(table)))
     examples = [Example(text, "") for text in dict.fromkeys(texts) if text]
     limits = _limits(settings, arguments)
-    if prompt.readout:
+    if prompt.readout and prompt.asks_model:
         _require_the_same_model(result, settings.language_model)
     outputs = answer_inputs(result, settings, examples, limits)
     assert result.start is not None
@@ -197,7 +200,8 @@ def _model_options(result: Result, given: dict[str, Any]) -> dict[str, Any]:
 
 def _require_the_same_model(result: Result, model: Model) -> None:
     """Refuse another model or kind of server, whose tokens a readout would silently misread."""
-    now = Path(model.name).name, model.served, model.scoring
+    by_reply = result.prompt and result.prompt.answer
+    now = Path(model.name).name, model.served, "reply" if by_reply else model.scoring
     if now != (Path(str(result.model)).name, "base_url" in result.settings, result.scoring):
         raise InputError(
             f"That run's readout fits only {result.model}, run and scored as it was then. "

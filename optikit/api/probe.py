@@ -20,6 +20,7 @@ from optikit.prompts.evaluator import PromptEvaluator
 from optikit.prompts.method import require_instruction, require_queries, require_room
 from optikit.prompts.metrics import PAPER_ALPHA, standard_error
 from optikit.prompts.phrases import load_splitter
+from optikit.prompts.problem import PromptProblem
 from optikit.results.probe import Probe
 from optikit.study.options import RunOptions
 from optikit.study.plan import single_task
@@ -38,7 +39,8 @@ def probe(arguments: ProbeArguments) -> Probe:
     """Find out cheaply whether a search is worth it, by scoring the start and five edits of it.
 
     Returns:
-        The start's score, how much edits move it, the bias between labels, and what a full search costs.
+        The start's score, how much edits move it, the bias between labels, what a full search costs, and
+        the score of a sentence encoder with no language model.
 
     Example:
         found = optikit.probe("tickets.csv", instruction="Name the team for this ticket.")
@@ -106,7 +108,20 @@ def _probe(arguments: ProbeArguments, shared: Settings, meter: Meter) -> Probe:
         search_queries=search_queries,
         search_tokens=round(first.tokens / first.queries * search_queries),
         search_minutes=(first.seconds / first.queries * search_queries + editing_seconds * ITERATIONS) / 60,
+        embedding_score=_embedding_score(whole, arguments.encoder, shared) if arguments.encoder else None,
     )
+
+
+def _embedding_score(problem: PromptProblem, encoder: str, shared: Settings) -> float | None:
+    """The probe has been paid for by now, so an encoder that does not load must not lose it."""
+    prompt = problem.start.on_encoder_alone(encoder)
+    evaluator = PromptEvaluator(shared.language_model, device=shared.device)
+    try:
+        outputs = evaluator.outputs(prompt, problem.examples)
+    except InputError as error:
+        log.warning("The probe leaves out the sentence encoder. %s", error)
+        return None
+    return problem.fitted(prompt, problem.examples, outputs, "readout")[1]
 
 
 def _shares(labels: list[str], names: tuple[str, ...]) -> dict[str, float]:

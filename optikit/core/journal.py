@@ -42,6 +42,10 @@ class Journal:
             )
         return record
 
+    def predates(self, event: str) -> bool:
+        """Whether the old records go on with another event, and so were written before this one existed."""
+        return self.replaying and self._unread[0]["event"] != event
+
     def append(self, event: str, key: Json, **fields: Json) -> None:
         if self._file is not None:
             self._file.write(

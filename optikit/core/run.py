@@ -154,6 +154,16 @@ class Run:
         _, cap = self.remaining, self._budget.helper_calls
         return None if cap is None else cap - self.spent.helper_calls
 
+    def revision(self, latest: int) -> int:
+        """Return the revision of the method that is to run. A method whose search has changed calls it first.
+
+        It is 1 for a journal that was begun before the method had revisions, so that it still replays.
+        """
+        if latest == 1 or self._journal.predates("revision"):
+            return 1
+        self._journal.mark("revision", latest)
+        return latest
+
     def evaluate(self, candidates: Sequence[Any], examples: Sequence[Any] | None = None) -> list[list[Json]]:
         """Return each candidate's raw outputs on the examples, or on the whole score set."""
         examples, keys = self._keyed(examples)

@@ -70,7 +70,9 @@ def answer_inputs(result: Result, settings: Settings, examples: list[Example], l
         not settings.reply_tokens,
         result.reading.get("whole_replies", True),
     )
-    evaluator = PromptEvaluator(model, WeightStore(Path(result.folder or "") / WEIGHTS), rules=rules)
+    evaluator = PromptEvaluator(
+        model, WeightStore(Path(result.folder or "") / WEIGHTS), rules=rules, device=settings.device
+    )
     work = digest(_model_name(settings), evaluator.candidate_key(prompt))
     # A local model's answers outlive the call, so that a file with one more row costs one more row.
     keeps = bool(settings.cache and model.checkpoint)
@@ -78,7 +80,7 @@ def answer_inputs(result: Result, settings: Settings, examples: list[Example], l
     outputs: list[Json] = []
     truncated, cut = 0, 0
     with _saving(work, settings, examples, limits, {}, keeps):
-        scope = [evaluator.identity, rules.whole, rules.code]
+        scope = [prompt.asks_model and evaluator.identity, rules.whole, rules.code]
         for part in limits.parts(examples):
             found = fetch_outputs(evaluator, prompt, part, scope)
             outputs += [output for output, _ in found]

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from optikit.core.meter import Bill, Meter
-from optikit.models.messages import Reply, Request, Response, is_cut
+from optikit.models.messages import Reply, Request, Response, StatesRequest, is_cut
 
 if TYPE_CHECKING:
     import numpy as np
@@ -82,6 +82,8 @@ class Model(ABC):
     """Whether it has `sample`. Without it, a proposer has only one reply to each request."""
     shows_top_tokens = False
     """Whether it has `label_and_top_logprobs`, which a readout needs."""
+    shows_states = False
+    """Whether it has `views` and `respond_with_states`, which a readout of hidden states needs."""
     proposes = False
     """Whether it is taken to be able to propose instructions, and so has `as_helper`."""
     can_train = False
@@ -119,6 +121,11 @@ class Model(ABC):
     def batches(self) -> bool:
         """Whether it does best with many prompts in one call. Otherwise each may come from its own thread."""
         return not self.served
+
+    @property
+    def reads_turns(self) -> bool:
+        """Whether it tells a system message, the user's turns and its own apart."""
+        return self.served and self.settings.get("chat") is not False
 
     @property
     def scope(self) -> Any:
@@ -190,6 +197,16 @@ class Model(ABC):
         self, prompts: Sequence[str], labels: Sequence[str], count: int
     ) -> "tuple[np.ndarray, list[TopTokens]]":
         """Return `label_logprobs`, and up to `count` of each prompt's likeliest next tokens."""
+        raise NotImplementedError
+
+    def views(self, depth: float = 1.0) -> tuple[str, ...]:
+        """Return the names of hidden states that are spread through this share of its layers."""
+        raise NotImplementedError
+
+    def respond_with_states(
+        self, prompts: Sequence[str], request: Request, wanted: StatesRequest
+    ) -> "tuple[list[Response], dict[str, np.ndarray]]":
+        """Return `respond`'s answers, and an array [prompts, width] for each view."""
         raise NotImplementedError
 
     def as_helper(self, name: str | None = None, **prices: float | None) -> "Model":

@@ -38,6 +38,10 @@ class FunctionModel(Model):
         return not self._takes_messages
 
     @property
+    def reads_turns(self) -> bool:
+        return self._takes_messages
+
+    @property
     def scope(self) -> Any:
         """After the function is edited, a test must not set its new replies against its old ones."""
         return self.name, Meter.current().purpose == "test" and self._version

@@ -11,15 +11,17 @@ from optikit.core.errors import InputError
 from optikit.core.storage import digest
 from optikit.models.base import Model, TopTokens, first_line
 from optikit.models.checkpoint import Checkpoint
-from optikit.models.messages import Chat, Reply
+from optikit.models.messages import Chat, Reply, Request, Response, StatesRequest
 from optikit.models.options import ReplyOptions
 from optikit.models.tokens import ChatTokens, Ids, Question, Tokens
+from optikit.models.words import shared_length
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from optikit.models.batching import BatchSize
     from optikit.models.scoring import Scorer
+    from optikit.models.scoring.top import Top
 
 T = TypeVar("T")
 
@@ -31,7 +33,7 @@ LONGEST_REPLY = 1024
 class LocalModel(Model):
     """A transformers model in this process. Nothing is imported or loaded until it is needed."""
 
-    samples = shows_top_tokens = can_train = True
+    samples = shows_top_tokens = shows_states = can_train = True
     checkpoint: Checkpoint
 
     def __init__(self, checkpoint: Checkpoint, options: ReplyOptions | None = None) -> None:
@@ -56,6 +58,10 @@ class LocalModel(Model):
             f" {digest(self.settings)[:8]}" * any(self.settings.values()) + " adjusted-template" * adjusted
         )
         return f"{self.checkpoint.identity} scoring-{SCORING_VERSION}{options}"
+
+    @property
+    def reads_turns(self) -> bool:
+        return isinstance(self._chat_tokens, ChatTokens)
 
     def prepare(self) -> None:
         _ = self._tokens, self._scorer
@@ -121,21 +127,52 @@ class LocalModel(Model):
     ) -> tuple[np.ndarray, list[TopTokens]]:
         from optikit.models.scoring.top import Top
 
-        tokenizer = self.checkpoint.tokenizer
         tops: list[Top] = []
 
         def score() -> "Tensor":
-            tops[:] = [Top(min(count, len(tokenizer)))]  # A try that ran out of memory leaves nothing.
+            # A try that ran out of memory leaves nothing.
+            tops[:] = [Top(min(count, len(self.checkpoint.tokenizer)))]
             return self._scorer.label_logprobs(self._questions(prompts, labels), tops[0])
 
-        logprobs = self._scored(score, prompts, labels)
-        if not tops:
-            return logprobs, []
-        best, tokens = tops[0].read()
+        return self._scored(score, prompts, labels), self._named(tops[0]) if tops else []
+
+    def views(self, depth: float = 1.0) -> tuple[str, ...]:
+        from optikit.models.scoring.hidden import views_of
+
+        return views_of(self.network, depth)
+
+    def respond_with_states(
+        self, prompts: Sequence[str], request: Request, wanted: StatesRequest
+    ) -> tuple[list[Response], dict[str, np.ndarray]]:
+        import torch
+
+        from optikit.models.scoring.hidden import Hidden
+        from optikit.models.scoring.top import Top
+
+        labels, count = request.labels, min(request.top_tokens, len(self.checkpoint.tokenizer))
+        blank, *questions = self._questions([wanted.blank, *prompts], labels)
+        stems = [question.stem for question in questions]
+        tried: list[tuple[Top | None, Hidden]] = []
+
+        def score() -> "Tensor":
+            hidden = Hidden(wanted.views, stems, [shared_length([blank.stem, stem]) for stem in stems])
+            tried.append((Top(count) if count and not wanted.alone else None, hidden))
+            if not wanted.alone:
+                return self._scorer.label_logprobs(questions, *tried[-1])
+            self._scorer.read_hidden(questions, hidden)
+            return torch.zeros(len(prompts), len(labels)).log_softmax(-1)
+
+        rows = self.metered(lambda: self._scored(score, prompts, labels), prompts).tolist()
+        top, hidden = tried[-1]  # Any earlier try ran out of memory.
+        tops = self._named(top) if top else [None] * len(rows)
+        return [Response(None, *pair) for pair in zip(rows, tops, strict=True)], hidden.read()
+
+    def _named(self, top: "Top") -> list[TopTokens]:
+        tokenizer, (best, tokens) = self.checkpoint.tokenizer, top.read()
         # A model's output layer can be wider than its vocabulary.
         names = {i: tokenizer.convert_ids_to_tokens(i) or f"<{i}>" for i in np.unique(tokens).tolist()}
         rows = zip(tokens.tolist(), best.tolist(), strict=True)
-        return logprobs, [dict(zip(map(names.__getitem__, ids), values, strict=True)) for ids, values in rows]
+        return [dict(zip(map(names.__getitem__, ids), values, strict=True)) for ids, values in rows]
 
     def _scored(
         self, score: Callable[[], "Tensor"], prompts: Sequence[str], labels: Sequence[str]

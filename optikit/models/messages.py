@@ -83,6 +83,16 @@ class Request(NamedTuple):
     """With a seed the reply is drawn at a temperature of 1, as a proposer's is."""
 
 
+class StatesRequest(NamedTuple):
+    """The hidden states that are wanted for each prompt of a batch."""
+
+    views: tuple[str, ...]
+    blank: str
+    """The prompt with an empty input. The tokens that a prompt starts with alike are not pooled."""
+    alone: bool = False
+    """Whether the labels are left unscored, so that the later layers need not run."""
+
+
 class Response(NamedTuple):
     """A model's answer to one prompt. Parts that were not asked for, or not given, are `None`."""
 

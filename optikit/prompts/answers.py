@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from optikit.core.errors import InputError
 from optikit.core.storage import Json
 from optikit.prompts.prompt import Prompt
+from optikit.prompts.vectors import vectors_in
 
 
 class NoAnswer(str):
@@ -30,11 +32,24 @@ def predictions(prompt: Prompt, outputs: Sequence[Json], labels: Sequence[str]) 
             _answer(output.get("text", "") if isinstance(output, dict) else output, output)
             for output in outputs
         ]
-    scores = label_logprobs(outputs, len(prompt.labels)) + np.asarray(prompt.offsets or 0.0)
-    if readout := prompt.readout:
-        scores += np.nan_to_num(token_logprobs(outputs, readout.tokens) - readout.means) @ readout.weights
-    said = ("" if np.isnan(row[0]) else labels[row.argmax()] for row in scores)
+    said = ("" if np.isnan(row[0]) else labels[row.argmax()] for row in label_scores(prompt, outputs))
     return list(map(_answer, said, outputs))
+
+
+def label_scores(prompt: Prompt, outputs: Sequence[Json]) -> np.ndarray:
+    """Return an array [outputs, labels] after any offsets and readout, with NaN where there is no answer."""
+    scores = label_logprobs(outputs, len(prompt.labels))
+    if (readout := prompt.readout) and len(outputs):
+        if readout.vectors:  # They can answer where the reply named no label.
+            scores[np.isnan(scores[:, 0]) & [not refusal(output) for output in outputs]] = 0
+        features = [
+            token_logprobs(outputs, readout.tokens),
+            *(vectors_in(outputs, x) for x in readout.vectors),
+        ]
+        if sum(x.shape[1] for x in features) != len(readout.means):
+            raise InputError("The readout was fitted to a model of another width. Use that one, or fit anew.")
+        scores += np.nan_to_num(np.hstack(features) - readout.means) @ readout.weights
+    return scores + np.asarray(prompt.offsets or 0.0)
 
 
 def _answer(text: str, output: Json) -> str:
@@ -48,7 +63,7 @@ def _answer(text: str, output: Json) -> str:
 def label_logprobs(outputs: Sequence[Json], labels: int) -> np.ndarray:
     """Return an array of shape [outputs, labels], with NaN where no label was named."""
     rows = (output["labels"] if isinstance(output, dict) else output for output in outputs)
-    return np.reshape([row or [np.nan] * labels for row in rows], (len(outputs), labels))
+    return np.reshape([row or [np.nan] * labels for row in rows], (len(outputs), labels)).astype(float)
 
 
 def token_logprobs(outputs: Sequence[Json], tokens: Sequence[str]) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Puts a prompt and its examples to a model."""
 
 import bisect
+import math
 from collections.abc import Sequence
+from typing import Any
 
 from optikit.core.budget import Spend
 from optikit.core.errors import InputError, Outage
@@ -11,12 +13,14 @@ from optikit.core.storage import Json, digest
 from optikit.core.weights import WeightStore
 from optikit.models.base import Model
 from optikit.models.calls import cached_responses
-from optikit.models.messages import Request
+from optikit.models.messages import Request, Response, StatesRequest
+from optikit.models.sentences import SentenceEncoder, sentence_encoder
 from optikit.models.trained import load_trained
 from optikit.prompts.answers import predictions
 from optikit.prompts.metrics import Metric
 from optikit.prompts.outputs import ReplyRules
 from optikit.prompts.prompt import Prompt
+from optikit.prompts.vectors import ENCODER, with_vectors
 from optikit.tasks.task import Example
 
 # With more of the start's rows refused than this, a gain could come from the server's filter alone.
@@ -32,11 +36,13 @@ class PromptEvaluator:
 
     For a prompt with `top_tokens` it is `{"labels": ..., "top": {token: log-probability}}`. For a row that
     the server refused it is that too, empty, and with the reason as `refused`.
+    For a prompt with `vectors` it has those too.
 
     Args:
         start: The prompt under which many refused rows raise `Outage`.
         rules: How replies are asked for and read.
         judged: A metric that asks a judge. It is run on each new output, so that a request pays for it.
+        device: Where a sentence encoder runs.
     """
 
     def __init__(
@@ -46,9 +52,10 @@ class PromptEvaluator:
         start: Prompt | None = None,
         rules: ReplyRules | None = None,
         judged: Metric | None = None,
+        device: str = "auto",
     ) -> None:
         self._model, self._weights, self._start, self._judged = model, weights, start, judged
-        self._rules = rules or ReplyRules()
+        self._rules, self._device = rules or ReplyRules(), device
         # Replies are cached as they were written, and not as they were read.
         self.cached_by_row = model.served or bool(start and _asks_for_reply(start))
         self._trained: dict[str, Model] = {}
@@ -73,6 +80,9 @@ class PromptEvaluator:
         seen = digest(candidate.opening, candidate.ending, candidate.labels or candidate.reply_tokens)
         if candidate.conversation or candidate.answer:
             seen = digest(seen, candidate.conversation and candidate.messages(), candidate.answer)
+        if candidate.vectors:
+            encoders = [encoder.identity for encoder in self._encoders(candidate).values()]
+            seen = digest(seen, candidate.vectors, candidate.vectors_only, encoders)
         more = candidate.weights or candidate.top_tokens or self._rules.keeps_reply
         return digest(seen, more) if more else seen
 
@@ -80,12 +90,16 @@ class PromptEvaluator:
         return example.input
 
     def price(self, candidate: Prompt, examples: Sequence[Example]) -> Spend:
+        if not candidate.asks_model:
+            return Spend()
         model = self.model_for(candidate)
         tokens = model.count_tokens(self.texts(candidate, examples))
         money = _estimate(model, tokens, candidate).money
         return Spend(tokens=sum(tokens), money=money)
 
     def estimate(self, prompt: Prompt, examples: Sequence[Example]) -> Bill:
+        if not prompt.asks_model:
+            return Bill()
         model = self.model_for(prompt)
         return _estimate(model, model.count_tokens(self.texts(prompt, examples)), prompt)
 
@@ -98,8 +112,40 @@ class PromptEvaluator:
 
     def outputs_and_notes(self, prompt: Prompt, examples: Sequence[Example]) -> list[tuple[Json, Json]]:
         """Return each example's output, and a note on how its reply was read if it has one."""
+        even = [-math.log(len(prompt.labels))] * len(prompt.labels) if prompt.labels else None
+        pairs, vectors = (
+            self._asked(prompt, examples) if prompt.asks_model else ([(even, None)] * len(examples), {})
+        )
+        for name, encoder in self._encoders(prompt).items():
+            vectors[name] = encoder.vectors([example.input for example in examples])
+        if not vectors:
+            return pairs
+        return [
+            (with_vectors(output, {name: rows[n] for name, rows in vectors.items()}), note)
+            for n, (output, note) in enumerate(pairs)
+        ]
+
+    def _encoders(self, prompt: Prompt) -> dict[str, SentenceEncoder]:
+        names = (name for name in prompt.vectors if name.startswith(ENCODER))
+        return {name: sentence_encoder(name.removeprefix(ENCODER), self._device) for name in names}
+
+    def _asked(
+        self, prompt: Prompt, examples: Sequence[Example]
+    ) -> tuple[list[tuple[Json, Json]], dict[str, Any]]:
+        """Return the model's outputs with their notes, and its hidden states."""
         model, texts = self.model_for(prompt), self.texts(prompt, examples)
-        if _asks_for_reply(prompt):
+        responses: list[Response]
+        states: dict[str, Any] = {}
+        if prompt.views and not model.shows_states:
+            raise InputError(
+                f"{model.name} shows no hidden states, which this readout needs. Change --model."
+            )
+        if prompt.views and texts:
+            wanted = StatesRequest(prompt.views, prompt.render(""), prompt.vectors_only)
+            responses, states = model.respond_with_states(
+                texts, Request(prompt.labels, prompt.top_tokens), wanted
+            )
+        elif _asks_for_reply(prompt):
             responses = cached_responses(
                 model, texts, Request(max_tokens=prompt.reply_tokens, grow=self._rules.grow)
             )
@@ -112,7 +158,7 @@ class PromptEvaluator:
         if self._start and prompt.text_alone == self._start:
             require_few_refusals([one.refused for one in responses if one.refused], len(examples))
         by_reply = _asks_for_reply(prompt) or model.scoring == "reply"
-        return [self._rules.output_of(prompt, response, by_reply) for response in responses]
+        return [self._rules.output_of(prompt, response, by_reply) for response in responses], states
 
     def texts(self, prompt: Prompt, examples: Sequence[Example]) -> list[str]:
         """Return what the model reads. An overlong input loses its end, and the instruction stays whole."""
@@ -125,6 +171,8 @@ class PromptEvaluator:
         ]
 
     def count_cut(self, prompt: Prompt, examples: Sequence[Example]) -> int:
+        if not prompt.asks_model:
+            return 0
         texts = self.texts(prompt, examples)
         return sum(
             text != prompt.render(example.input) for text, example in zip(texts, examples, strict=True)
@@ -153,8 +201,8 @@ def fetch_outputs(
     They are saved with the current meter's replies, under `scope`, which must name the model.
     """
     meter, candidate, model = Meter.current(), evaluator.candidate_key(prompt), evaluator.model_for(prompt)
-    if model.served:
-        return evaluator.outputs_and_notes(prompt, examples)  # The model saves each row as it arrives.
+    if model.served or not prompt.asks_model:
+        return evaluator.outputs_and_notes(prompt, examples)  # A server's rows are saved as they arrive.
     scope = digest(scope, candidate)
     keys = [digest(scope, example.input) for example in examples]
     if missing := meter.replies.missing(keys):

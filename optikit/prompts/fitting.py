@@ -1,12 +1,12 @@
 """Fits how a label is read from outputs that the run already has. docs/methods.md describes the method.
 
-Offsets add a constant to each label's log-probability. A readout also adds a linear function of the
-log-probabilities of the likeliest next tokens.
+Offsets add a constant to each label's log-probability. A readout also adds a linear function of features
+from up to three sources: the likeliest next tokens, the model's hidden states, and a sentence encoder.
 """
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,29 +14,40 @@ import numpy as np
 from optikit.core.storage import Json
 from optikit.prompts.answers import label_logprobs, token_logprobs
 from optikit.prompts.prompt import Prompt, Readout
+from optikit.prompts.vectors import ENCODER, vectors_in
 
-Fit = Literal["none", "offsets", "readout"]
+Fit = Literal["none", "offsets", "readout", "states"]
 
 # 1,000 tokens do no better, and make the journal three times as long.
 TOP_TOKENS = 300
 FOLDS = 5
-# The readout's ridge penalty, for each standardised token.
+# The readout's ridge penalty, for each standardised feature.
 RIDGE = 0.5
 LEAST_SPREAD = 0.05
+# Of the model's own sources, this many that predict best are averaged.
+BEST_SOURCES = 3
+TOKENS = "tokens"
 # These keep a fit finite when the labels can be told apart perfectly.
 SCALE_PENALTY, OFFSET_PENALTY = 0.5, 0.01
 # A label with fewer examples may be a typo. Weighed as the others are, it would be predicted as often.
 LEAST_TO_BALANCE = 3
-# The starting scales of the labels' standardised scores and of the readout's scores.
-USUAL_SCALES = np.array([0.5, 2.0])
+# The starting scales of the labels' standardised scores and of each part of the readout.
+USUAL_SCALES = np.array([0.5, 2.0, 2.0])
+
+
+class _Ridge(NamedTuple):
+    means: np.ndarray
+    weights: np.ndarray
+    left_out: np.ndarray
+    """Each example's prediction by a fit to the others."""
 
 
 class _LinearFit(NamedTuple):
     sharpness: float
     """An inverse temperature. It changes no answer, but spares the offsets from correcting overconfidence."""
     offsets: np.ndarray
-    means: np.ndarray
-    weights: np.ndarray
+    sources: dict[str, tuple[np.ndarray, np.ndarray]]
+    """The means and weights of each source that is used."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +58,16 @@ class Observed:
     features: np.ndarray
     tokens: tuple[str, ...]
     gold: np.ndarray
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, outputs: Sequence[Json], gold: Sequence[int], labels: int) -> "Observed":
         shown = Counter(token for output in outputs if isinstance(output, dict) for token in output["top"])
         tokens = tuple(token for token, _ in shown.most_common(TOP_TOKENS))
         features = token_logprobs(outputs, tokens) if tokens else np.zeros((len(outputs), 0))
-        return cls(label_logprobs(outputs, labels), features, tokens, np.array(gold))
+        names = outputs[0].get("vectors", ()) if len(outputs) and isinstance(outputs[0], dict) else ()
+        vectors = {name: vectors_in(outputs, name) for name in names}
+        return cls(label_logprobs(outputs, labels), features, tokens, np.array(gold), vectors)
 
     @property
     def named(self) -> np.ndarray:
@@ -62,11 +76,13 @@ class Observed:
 
     def fitted(self, prompt: Prompt, fit: Fit) -> Prompt:
         """Return the prompt with offsets or a readout fitted to all the examples."""
-        linear = self._fit(fit, self.named)
+        linear = self._fit(fit, np.ones(len(self.gold), bool))
         offsets = _rounded(linear.offsets) if linear.offsets.any() else None
-        if not linear.weights.any():
+        if not any(weights.any() for _, weights in linear.sources.values()):
             return replace(prompt, offsets=offsets, readout=None)
-        readout = Readout(self.tokens, _rounded(linear.means), tuple(map(_rounded, linear.weights)))
+        means, weights = map(np.concatenate, zip(*linear.sources.values(), strict=True))
+        tokens, vectors = self.tokens * (TOKENS in linear.sources), (x for x in linear.sources if x != TOKENS)
+        readout = Readout(tokens, _rounded(means), tuple(map(_rounded, weights)), tuple(vectors))
         return replace(prompt, offsets=offsets, readout=readout)
 
     def held_out(self, fit: Fit) -> np.ndarray:
@@ -74,42 +90,69 @@ class Observed:
         from scipy.special import log_softmax
 
         folds = np.argsort(np.argsort(self.gold, kind="stable")) % FOLDS
-        logits = self.labels.copy()
+        logits, sources = self._own(fit), self._sources(fit)
         for fold in np.unique(folds):
-            held, linear = folds == fold, self._fit(fit, self.named & (folds != fold))
-            logits[held] += (
-                np.nan_to_num(self.features[held] - linear.means) @ linear.weights + linear.offsets
-            )
+            held, linear = folds == fold, self._fit(fit, folds != fold)
+            added = (np.nan_to_num(sources[x][held] - at) @ by for x, (at, by) in linear.sources.items())
+            logits[held] += sum(added) + linear.offsets
             logits[held] *= linear.sharpness
         return log_softmax(logits, axis=1)
 
+    def _sources(self, fit: Fit) -> dict[str, np.ndarray]:
+        if fit in ("none", "offsets"):
+            return {}
+        vectors = {name: x for name, x in self.vectors.items() if fit == "states" or name.startswith(ENCODER)}
+        return {TOKENS: self.features} | vectors
+
+    def _own(self, fit: Fit) -> np.ndarray:
+        """Return the labels' own scores. Where a reply named no label they tie, if vectors can answer."""
+        return np.nan_to_num(self.labels) if self._sources(fit).keys() - {TOKENS} else self.labels.copy()
+
     def _fit(self, fit: Fit, rows: np.ndarray) -> _LinearFit:
         """Fit to the masked rows. A label with no example among them keeps a zero offset and weights."""
-        offsets, means = np.zeros(self.labels.shape[1]), np.zeros(len(self.tokens))
-        weights = np.zeros((len(means), len(offsets)))
+        labels, offsets = self._own(fit), np.zeros(self.labels.shape[1])
+        rows = rows & ~np.isnan(labels[:, 0])
         seen, gold = np.unique(self.gold[rows], return_inverse=True)
         if len(seen) < 2:
-            return _LinearFit(1.0, offsets, means, weights)
-        targets, own = np.eye(len(seen))[gold], self.labels[rows][:, seen]
+            return _LinearFit(1.0, offsets, {})
+        targets, own = np.eye(len(seen))[gold], labels[rows][:, seen]
         spread = (own - own.mean(axis=1, keepdims=True)).std(axis=0).mean() + LEAST_SPREAD
-        parts = [own / spread]
-        if fit == "readout" and not np.isnan(self.features[rows]).all():
-            means = np.nanmean(self.features[rows], axis=0)
-            weights[:, seen], left_out = _ridge(np.nan_to_num(self.features[rows] - means), targets)
-            parts.append(left_out)
+        ridges = {
+            name: _ridge(x[rows], targets, name != TOKENS)
+            for name, x in self._sources(fit).items()
+            if not np.isnan(x[rows]).all()
+        }
+        groups = _groups(ridges, targets)
+        parts = [own / spread, *(np.mean([ridges[x].left_out for x in names], axis=0) for names in groups)]
         scales, offsets[seen] = _fit_scales(np.array(parts), targets, with_offsets=fit != "none")
-        sharpness = scales[0] / spread
-        return _LinearFit(sharpness, offsets / sharpness, means, weights * scales[-1] / sharpness)
+        sharpness, sources = scales[0] / spread, {}
+        for names, scale in zip(groups, scales[1:], strict=True):
+            for name in names:
+                weights = np.zeros((len(ridges[name].means), len(offsets)))
+                weights[:, seen] = ridges[name].weights / len(names)
+                sources[name] = ridges[name].means, weights * scale / sharpness
+        return _LinearFit(sharpness, offsets / sharpness, sources)
 
 
-def _ridge(centred: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weights of a ridge regression, and each example's leave-one-out prediction."""
-    spreads, targets = centred.std(axis=0) + LEAST_SPREAD, targets - targets.mean(axis=0)
+def _groups(ridges: dict[str, _Ridge], targets: np.ndarray) -> list[list[str]]:
+    """Return the sources that share a scale: the best of the model's own, and then a sentence encoder."""
+    own, centred = [name for name in ridges if not name.startswith(ENCODER)], targets - targets.mean(axis=0)
+    best = sorted(own, key=lambda name: np.square(ridges[name].left_out - centred).sum())[:BEST_SOURCES]
+    groups = [name for name in own if name in best], [name for name in ridges if name not in own]
+    return list(filter(None, groups))
+
+
+def _ridge(features: np.ndarray, targets: np.ndarray, is_vector: bool) -> _Ridge:
+    means = np.nanmean(features, axis=0)
+    centred, targets = np.nan_to_num(features - means), targets - targets.mean(axis=0)
+    spreads = centred.std(axis=0)
+    # A vector's numbers have no unit, so the floor on their spread follows the usual one.
+    spreads += LEAST_SPREAD * (np.median(spreads) + 1e-3 if is_vector else 1)
     left, sizes, right = np.linalg.svd(centred / spreads, full_matrices=False)
     shrunk = sizes / (sizes**2 + RIDGE * len(spreads))
     weights = right.T * shrunk @ (left.T @ targets) / spreads[:, None]
     leverages = 1 / len(targets) + left**2 @ (sizes * shrunk)
-    return weights, targets - (targets - centred @ weights) / (1 - leverages[:, None])
+    return _Ridge(means, weights, targets - (targets - centred @ weights) / (1 - leverages[:, None]))
 
 
 def _fit_scales(parts: np.ndarray, targets: np.ndarray, with_offsets: bool) -> tuple[np.ndarray, np.ndarray]:

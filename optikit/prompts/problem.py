@@ -1,7 +1,9 @@
 """What a prompt method is told: the start and the score set, and never a test example."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from optikit.core.errors import Refused
 from optikit.core.evaluator import Helper
@@ -11,11 +13,12 @@ from optikit.models.base import Model
 from optikit.models.checkpoint import Checkpoint
 from optikit.prompts.answers import predictions
 from optikit.prompts.evaluator import room_for
-from optikit.prompts.fitting import Observed
+from optikit.prompts.fitting import TOP_TOKENS, Fit, Observed
 from optikit.prompts.helpers import Helpers
 from optikit.prompts.metrics import METRICS, Metric, grips_score
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.prompt_params import PromptParams, VaryOptions
+from optikit.prompts.vectors import ENCODER
 from optikit.tasks.task import Example
 
 # A prompt that leaves an input less than this would be judged on scraps.
@@ -84,6 +87,44 @@ class PromptProblem(Problem[Prompt, Example]):
     def shows_top_tokens(self) -> bool:
         """Whether outputs can show the likeliest next tokens, which a readout needs."""
         return self.gives_probabilities and self._model.shows_top_tokens
+
+    @property
+    def shows_states(self) -> bool:
+        """Whether outputs can show the model's hidden states."""
+        return self.gives_probabilities and self._model.shows_states
+
+    @property
+    def can_chat(self) -> bool:
+        """Whether the instruction could be sent as the system message, with any examples as turns."""
+        return self._model.reads_turns and not self._model.settings.get("system")
+
+    def showing(self, prompt: Prompt, fit: Fit, encoder: str | None = None, depth: float = 1.0) -> Prompt:
+        """Return the prompt whose outputs show all that this fit can use on this model.
+
+        Args:
+            encoder: The name of a sentence encoder.
+            depth: The share of the model's layers that may run. Below 1, it cannot score the labels.
+        """
+        views = self._model.views(depth) if fit == "states" and self.shows_states else ()
+        shallow = bool(views) and depth < 1
+        return replace(
+            prompt,
+            top_tokens=TOP_TOKENS * (fit in ("readout", "states") and self.shows_top_tokens and not shallow),
+            vectors=(*views, *([ENCODER + encoder] if encoder else [])),
+            vectors_only=shallow,
+        )
+
+    def fitted(
+        self, prompt: Prompt, examples: Sequence[Example], outputs: Sequence[Json], fit: Fit
+    ) -> tuple[Prompt, float]:
+        """Return the prompt with a fit to these outputs, and that fit's cross-validated score."""
+        observed = self.observe(examples, outputs)
+        return observed.fitted(prompt, fit), self.score_of(observed.held_out(fit), examples)
+
+    def score_of(self, scores: np.ndarray, examples: Sequence[Example]) -> float:
+        """Return the task's metric for an array [examples, labels], in which NaN stands for no answer."""
+        said = ["" if np.isnan(row[0]) else self.labels[row.argmax()] for row in scores]
+        return self.metric.of_set([example.label for example in examples], said)
 
     def observe(self, examples: Sequence[Example], outputs: Sequence[Json]) -> Observed:
         """Return the outputs and their right labels in the form that offsets or a readout are fitted to."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from optikit.core.storage import Json, stable_json
 from optikit.models.messages import Chat
+from optikit.prompts.vectors import ENCODER
 from optikit.tasks.conversation import Conversation
 from optikit.tasks.task import Example, Task
 
@@ -37,14 +38,18 @@ class Template:
 
 @dataclass(frozen=True)
 class Readout:
-    """Adds to each label's score a weighted sum of some next tokens' log-probabilities, less their means."""
+    """Adds to each label's score a weighted sum of features, less their means.
+
+    The features are the log-probabilities of `tokens`, followed by the numbers of each of `vectors`.
+    """
 
     FIRST_FIELDS = ("tokens", "means", "weights")
 
     tokens: tuple[str, ...]
     means: tuple[float, ...]
     weights: tuple[tuple[float, ...], ...]
-    """A row for each token, with a weight for each label."""
+    """A row for each feature, with a weight for each label."""
+    vectors: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,10 @@ class Prompt:
     """For a chat prompt, the messages around the instruction. Its examples are then shown as turns."""
     answer: str | None = None
     """The rule that takes the answer out of the reply, if the model is to write one whatever it can score."""
+    vectors: tuple[str, ...] = ()
+    """The names of the hidden states, and of any sentence encoder, that an output shows for a readout."""
+    vectors_only: bool = False
+    """Whether the labels are left unscored, so that the readout alone tells them apart."""
 
     @property
     def opening(self) -> str:
@@ -104,7 +113,26 @@ class Prompt:
 
     @property
     def text_alone(self) -> "Prompt":
-        return replace(self, offsets=None, top_tokens=0, readout=None)
+        return replace(self, offsets=None, top_tokens=0, readout=None, vectors=(), vectors_only=False)
+
+    @property
+    def trimmed(self) -> "Prompt":
+        """The prompt whose outputs show no more than its readout uses."""
+        readout = self.readout or Readout((), (), ())
+        return replace(self, top_tokens=self.top_tokens * bool(readout.tokens), vectors=readout.vectors)
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """Those of `vectors` that are the model's hidden states."""
+        return tuple(name for name in self.vectors if not name.startswith(ENCODER))
+
+    @property
+    def asks_model(self) -> bool:
+        """Whether a language model reads the prompt at all."""
+        return bool(self.views) or not self.vectors_only
+
+    def on_encoder_alone(self, encoder: str) -> "Prompt":
+        return replace(self.text_alone, vectors=(ENCODER + encoder,), vectors_only=True)
 
     @property
     def lacking_variables(self) -> list[str]:

@@ -20,6 +20,8 @@ def about_copies(run: Result) -> str | None:
 def not_carried(run: Result) -> str | None:
     if run.prompt and run.prompt.weights:
         return "The text cannot carry this result's trained weights, and is not the result without them."
+    if run.prompt and not run.prompt.asks_model:
+        return "This result reads a sentence encoder, and uses no prompt."
     if run.text_test_value is not None:
         return (
             f"The text cannot carry this result's {run.uses}: alone, its test {run.metric_words} is "

@@ -13,6 +13,12 @@ NEAR_PERFECT = 95
 def advice(found: Probe) -> str:
     if found.score >= NEAR_PERFECT:
         return "The prompt is nearly always right. A search has little to gain."
+    if found.embedding_score is not None and found.embedding_score > found.score + found.noise:
+        return f"Try --method embedding: it beats this prompt with no language model. {_on_searching(found)}"
+    return _on_searching(found)
+
+
+def _on_searching(found: Probe) -> str:
     if found.sensitivity is None:
         edits = "The instruction allows too few edits for a search. Write a longer one."
     elif found.sensitivity >= found.noise / 2:
@@ -21,7 +27,7 @@ def advice(found: Probe) -> str:
         edits = "Edits move the score by under half of its noise, so expect little from a search."
     if found.label_bias < BIASED:
         return edits
-    return f"Try --method calibrate first: it corrects the bias for {found.score_size} queries. {edits}"
+    return f"--method calibrate corrects the bias for {found.score_size} queries. {edits}"
 
 
 def show_probe(console: Console, found: Probe) -> None:
@@ -40,5 +46,10 @@ def show_probe(console: Console, found: Probe) -> None:
         "Full search": f"up to {found.search_queries:,} queries, {found.search_tokens:,} tokens and about "
         f"{duration(60 * found.search_minutes)}",
     }
+    if found.embedding_score is not None:
+        rows["Embedding"] = (
+            f"{found.embedding_score:.1f} by a sentence encoder alone, cross-validated on {found.score_size} "
+            "examples"
+        )
     console.print(facts(rows.items()))
     console.print(heading("As a rule of thumb"), plain(advice(found)), sep="\n")

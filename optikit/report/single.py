@@ -13,6 +13,7 @@ from optikit.models.messages import Chat, transcript
 from optikit.models.served import WAYS
 from optikit.programs.program import Program
 from optikit.prompts.prompt import Prompt
+from optikit.prompts.vectors import in_words
 from optikit.report.caveats import about_copies, not_carried, only_in_messages
 from optikit.report.text import duration, facts, heading, one_line, plain, word_diff
 from optikit.report.verdict import digits, show_details, show_verdict
@@ -50,6 +51,10 @@ def show_run(console: Console, result: Result) -> None:
         console.print(facts((DOUBTS[one["how"]], one_line(one["reply"])) for one in result.doubtful_replies))
     if result.weights:
         console.print(plain(f"\nThe prompt needs the trained weights in {result.weights}"), soft_wrap=True)
+    elif result.folder and result.prompt and not result.prompt.asks_model:
+        console.print(
+            plain(f"\nThe readout is in {result.folder}. Use it with `optikit predict`."), soft_wrap=True
+        )
     elif result.folder and result.prompt:
         console.print(plain(f"\nThe prompt is in {Path(result.folder) / PROMPT}"), soft_wrap=True)
         if turns := only_in_messages(result):
@@ -104,13 +109,15 @@ def _show_prompt(
     _show_steps(console, "Chosen checkpoint" if prompt.weights else "Accepted edits", steps)
     # Unwrapped, so that a copy from the terminal has no line breaks of ours.
     unchanged = prompt.text_alone == start
-    console.print(heading("Prompt (unchanged)" if unchanged else "Prompt"))
     if prompt.conversation:
         text = transcript(Chat(prompt.messages(constants=False)))
-    console.print(plain(text), soft_wrap=True)
-    if prompt.readout:
+    if prompt.asks_model:
+        console.print(heading("Prompt (unchanged)" if unchanged else "Prompt"))
+        console.print(plain(text), soft_wrap=True)
+    if readout := prompt.readout:
+        tokens = [f"{len(readout.tokens)} of the likeliest next tokens"] * bool(readout.tokens)
         console.print(heading("Readout"))
-        console.print(f"The labels are read from {len(prompt.readout.tokens)} of the likeliest next tokens.")
+        console.print(plain(f"The labels are read from {' and '.join(tokens + in_words(readout.vectors))}."))
     elif prompt.offsets:
         console.print(heading("Offsets to add to the labels' log-probabilities (the text cannot carry them)"))
         console.print(

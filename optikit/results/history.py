@@ -10,6 +10,7 @@ from optikit.core.evaluator import Evaluator
 from optikit.core.problem import Problem
 from optikit.core.scalars import Flat, Parameter
 from optikit.core.storage import Json
+from optikit.prompts.prompt import Prompt
 
 State = Literal["complete", "partial", "failed"]
 
@@ -57,10 +58,16 @@ def history_of(outcome: Outcome, problem: Problem, evaluator: Evaluator) -> Hist
 
 
 def curve_of(outcome: Outcome, problem: Problem, evaluator: Evaluator) -> tuple[tuple[int, float], ...]:
-    """Return the best score by queries spent. It is the task's metric, since methods' objectives differ."""
+    """Return the best score by queries spent. It is the task's metric, since methods' objectives differ.
+
+    A prompt with offsets or a readout would flatter itself on the rows that it was fitted to. It keeps the
+    score that its method gave it, which is cross-validated.
+    """
     curve = {}
     for queries, best in outcome.incumbents:
-        known = outcome.evaluations.known_score(evaluator.candidate_key(best.candidate), best.candidate)
+        candidate, known = best.candidate, None
+        if best.score is None or not (isinstance(candidate, Prompt) and candidate.uses != "text"):
+            known = outcome.evaluations.known_score(evaluator.candidate_key(candidate), candidate)
         if (score := best.score if known is None else known) is not None and math.isfinite(score):
             curve[queries] = problem.sign * score
     return tuple(curve.items())

@@ -28,3 +28,5 @@ class Probe:
     search_queries: int
     search_tokens: int
     search_minutes: float
+    embedding_score: float | None = None
+    """The cross-validated score of the method `embedding` on the score set. `None` if it was not run."""

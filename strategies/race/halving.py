@@ -1,7 +1,7 @@
 """Successive halving, for any kind of candidate."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,26 +9,45 @@ import numpy as np
 Point = TypeVar("Point")
 
 
-def slice_sizes(examples: int, least: int) -> list[int]:
-    """Return the sizes of the slices. Each is twice the one before, and the last is the whole score set."""
+def slice_sizes(examples: int, least: int, cut: int = 2) -> list[int]:
+    """Return the sizes of the slices. Each is `cut` times the one before, up to the whole score set."""
     sizes = [examples]
-    while sizes[0] // 2 >= least:
-        sizes.insert(0, sizes[0] // 2)
+    while sizes[0] // cut >= least:
+        sizes.insert(0, sizes[0] // cut)
     return sizes
 
 
-def cost(prices: Sequence[float], sizes: Sequence[int]) -> float:
+def cost(prices: Sequence[float], sizes: Sequence[int], cut: int = 2) -> float:
     """Return a heat's worst-case cost, given each rival's price for one example."""
     dearest = sorted(prices, reverse=True)
     return sum(
-        sum(dearest[: math.ceil(len(dearest) / 2**n)]) * int(new)
+        sum(dearest[: math.ceil(len(dearest) / cut**n)]) * int(new)
         for n, new in enumerate(np.diff([0, *sizes]))
     )
 
 
-def affordable(queries: float, sizes: Sequence[int], most: int) -> int:
+def affordable(queries: float, sizes: Sequence[int], most: int, cut: int = 2) -> int:
     """Return how many rivals a heat can have within this many queries."""
-    return next(n for n in range(int(min(most, queries)), -1, -1) if cost([1] * n, sizes) <= queries)
+    return next(n for n in range(int(min(most, queries)), -1, -1) if cost([1] * n, sizes, cut) <= queries)
+
+
+def within_tokens(
+    entrants: Iterator[Point],
+    price: Callable[[Point], float],
+    cost_of: Callable[[list[float]], float],
+    tokens: float,
+) -> tuple[list[Point], bool]:
+    """Return the rivals that the tokens can pay for in this heat, and whether any had to be left out."""
+    if tokens == math.inf:
+        return list(entrants), False
+    rivals: list[Point] = []
+    prices = []
+    for rival in entrants:
+        prices.append(price(rival))
+        if cost_of(prices) > tokens:
+            return rivals, True
+        rivals.append(rival)
+    return rivals, False
 
 
 def winner(

@@ -292,7 +292,7 @@ def test_compare_takes_one_method_object_and_overlapping_suites(tmp_path):
 def test_a_probe_of_a_model_that_always_says_yes(tiny):
     model = Scripted(lambda _: True)
     found = optikit.probe(
-        TASK, model=model, paraphraser=str(tiny("t5")), budget=60, score_size=20, test_size=12
+        TASK, model=model, paraphraser=str(tiny("t5")), encoder="", budget=60, score_size=20, test_size=12
     )
     assert (found.examples, found.score_size, found.queries) == (10, 20, len(model.seen))
     assert 20 <= found.queries <= 60
@@ -308,7 +308,7 @@ def test_a_probe_of_a_model_that_always_says_yes(tiny):
 def test_a_probe_of_a_model_that_hangs_on_one_phrase(tiny):
     model = Scripted(lambda prompt: "late" in prompt or prompt.startswith("Definition: Read the message."))
     task = replace(TASK, instruction="Read the message. Be brief.")
-    found = optikit.probe(task, model=model, paraphraser=str(tiny("t5")), **SIZES)
+    found = optikit.probe(task, model=model, paraphraser=str(tiny("t5")), encoder="", **SIZES)
     assert sorted(set(found.candidate_scores)) == pytest.approx([50, 100 + 10 * math.log(2)])
     assert found.sensitivity == stdev(found.candidate_scores) and "worth a try" in advice(found)
 
@@ -324,6 +324,6 @@ def test_a_probes_estimate_leaves_out_the_loading_of_the_splitter(tiny, monkeypa
         monkeypatch.setattr(f"optikit.{module}.time", types.SimpleNamespace(perf_counter=lambda: clock[0]))
     monkeypatch.setattr("optikit.api.probe.load_splitter", lambda: taking(30, load_splitter()))
     found = optikit.probe(
-        TASK, model=Scripted(lambda _: taking(2, True)), paraphraser=str(tiny("t5")), **SIZES
+        TASK, model=Scripted(lambda _: taking(2, True)), paraphraser=str(tiny("t5")), encoder="", **SIZES
     )
     assert found.search_minutes == pytest.approx(51 * 10 * 2 / 60)

@@ -202,7 +202,7 @@ def test_users_text_stays_text_and_a_pipe_is_plain(optikit, tiny, monkeypatch, c
         "optimize": [*model, "--method", GRIPS, "--seeds", 2],
         "compare": [*model, *BOTH, "--method", "manual"],
         "evaluate": model,
-        "probe": [*model, "--paraphraser", tiny("t5")],
+        "probe": [*model, "--paraphraser", tiny("t5"), "--encoder", tiny("bert")],
         "inspect": [],
     }[command]
     if terminal:

@@ -10,6 +10,7 @@ from scripted import INSTRUCTION, ScriptedModel, TellingModel, optimize, weather
 
 import optikit
 from optikit import InputError
+from optikit.benchmarks.racing import runs_in
 from optikit.strategies.race.halving import affordable, lead, slice_sizes, winner
 from optikit.strategies.race.moves import first_sentence
 
@@ -250,7 +251,7 @@ def test_a_function_proposes_without_the_system_message_and_is_named_if_it_canno
 def test_shown_rows_and_copied_text_are_both_pointed_out(caplog):
     result = optimize("race:moves=examples,fit=none", knows_if("output: good"), **SIZES)
     optikit.export(replace(result, copied=("Alice",)))
-    assert "shows 2 of your rows" in caplog.text and "'Alice'" in caplog.text
+    assert f"shows {len(result.prompt.examples)} of your rows" in caplog.text and "'Alice'" in caplog.text
 
 
 def test_a_fit_needs_evidence_too_and_a_budget_for_no_rival_is_refused():
@@ -259,3 +260,32 @@ def test_a_fit_needs_evidence_too_and_a_budget_for_no_rival_is_refused():
     assert uses == ["text"] * 5
     with pytest.raises(InputError, match="too small for one step"):
         optimize("race", budget=99, **SIZES)
+
+
+def test_among_equal_prompts_the_original_mostly_stays():
+    runs = runs_in("equal", 2, "race:fit=none", range(6))
+    assert sum(run.is_unchanged for run in runs) >= 5
+    assert all(run.stop_reason == "patience" for run in runs)
+
+
+def test_changes_to_the_examples_build_on_each_other_and_steer_a_bias_away():
+    runs = runs_in("biased", 4, "race:fit=none", range(3))
+    assert all(run.gain > 15 and run.uses == "text" for run in runs)
+    assert max(len(run.steps) for run in runs) > 1
+
+
+def test_on_a_model_that_reads_turns_the_examples_are_turns():
+    def reply(messages):
+        taught = any(message["role"] == "assistant" for message in messages)
+        return "bad" if taught and "rain" in messages[-1]["content"] else "good"
+
+    result = optimize("race:moves=template+examples", reply, **SIZES)
+    roles = [message["role"] for message in result.prompt.messages()]
+    assert result.test_value == 100 and roles[:3] == ["system", "user", "assistant"]
+
+
+def test_no_edit_deletes_the_words_that_state_the_task():
+    model = ScriptedModel(lambda prompt, _: [0, 1 if "sun" in prompt or "good or bad" in prompt else -1])
+    optimize("race:moves=edit,fit=none", model, **SIZES)
+    assert len({prompt.partition("\n")[0] for prompt in model.prompts}) > 3
+    assert all("good" in prompt and "bad" in prompt for prompt in model.prompts)

@@ -14,11 +14,14 @@ VARIANTS = [
     "grips:anneal=true",
     "local:beam=2",
     "race:moves=propose+examples+labels,fit=none",
+    "race:revision=1",
     "nevergrad:optimizer=OnePlusOne",
 ]
 
 
-@pytest.mark.parametrize("spec", [*sorted(set(method_names()) - {*TRAINED, "manual"}), *VARIANTS])
+@pytest.mark.parametrize(
+    "spec", [*sorted(set(method_names()) - {*TRAINED, "manual", "embedding"}), *VARIANTS]
+)
 def test_our_methods_conform(spec):
     general = spec.partition(":")[0] in ("no-search", "random", "local", "optuna", "nevergrad")
     assert check_method(spec) == (ALL if general else ALL[1:] if spec == "race" else ALL[-1:])
@@ -28,6 +31,11 @@ def test_our_methods_conform(spec):
 def test_our_trained_methods_conform_on_a_real_model(name, tiny):
     spec = f"encoder:model={tiny('bert')}" if name == "encoder" else name
     assert check_method(spec, model=optikit.load_model(tiny("gpt2"))) == ALL[-1:]
+
+
+@pytest.mark.parametrize("spec", ["embedding:model={}", "calibrate:fit=states", "race:encoder={}"])
+def test_readouts_of_vectors_conform_on_a_real_model(spec, tiny):
+    assert check_method(spec.format(tiny("bert")), model=optikit.load_model(tiny("gpt2"))) == ALL[-1:]
 
 
 def test_a_choice_among_rewrites_conforms(tmp_path):

@@ -13,6 +13,7 @@ from torch import Tensor
 from optikit.models.batching import BatchSize
 from optikit.models.scoring.causal import KeepingScorer, PlainScorer, PrefixScorer, StateScorer, shares_prefix
 from optikit.models.scoring.general import GeneralScorer
+from optikit.models.scoring.hidden import Hidden
 from optikit.models.scoring.packed import PackedScorer
 from optikit.models.scoring.seq2seq import Seq2SeqScorer
 from optikit.models.scoring.state import resumes
@@ -22,7 +23,12 @@ from optikit.models.tokens import Question
 
 
 class Scorer(Protocol):
-    def label_logprobs(self, questions: Sequence[Question], top: Top | None = None) -> Tensor: ...
+    def label_logprobs(
+        self, questions: Sequence[Question], top: Top | None = None, hidden: Hidden | None = None
+    ) -> Tensor: ...
+
+    def read_hidden(self, questions: Sequence[Question], hidden: Hidden) -> None:
+        """Pool the hidden states alone, and run no layer after the deepest of them."""
 
 
 def general_scorer(network: Any, size: BatchSize) -> GeneralScorer:

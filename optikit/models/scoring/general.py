@@ -11,6 +11,7 @@ from transformers import DynamicCache
 
 from optikit.models.batching import BatchSize, batches, padded, sent
 from optikit.models.scoring.head import Totals
+from optikit.models.scoring.hidden import Hidden, read_in_batches
 from optikit.models.scoring.top import Top
 from optikit.models.tokens import Ids, Question
 
@@ -36,7 +37,14 @@ class GeneralScorer(ABC):
     def read_tails(self, state: Any, rows: list[int], tails: list[Ids]) -> Tensor:
         """Continue those rows of a state, and return the log-probabilities after each token of each tail."""
 
-    def label_logprobs(self, questions: Sequence[Question], top: Top | None = None) -> Tensor:
+    def read_hidden(self, questions: Sequence[Question], hidden: Hidden) -> None:
+        read_in_batches(self.network, self.size, [question.stem for question in questions], hidden)
+
+    def label_logprobs(
+        self, questions: Sequence[Question], top: Top | None = None, hidden: Hidden | None = None
+    ) -> Tensor:
+        if hidden:
+            self.read_hidden(questions, hidden)
         labels = len(questions[0].branches)
         totals, continued = Totals(len(questions), labels), any(len(x) > 1 for _, xs in questions for x in xs)
         for batch, logprobs, state in self.read_stems([question.stem for question in questions], continued):

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from optikit.models.batching import BatchSize, sent
 from optikit.models.scoring.attention import Path, TreeAttention
 from optikit.models.scoring.head import Head, Totals
+from optikit.models.scoring.hidden import Hidden, stacks
 from optikit.models.scoring.state import PROBE, agree, only_attends, passes
 from optikit.models.scoring.top import Top
 from optikit.models.scoring.tree import Stretch, Tree
@@ -58,16 +59,36 @@ class PackedScorer:
             and passes(lambda: cls(network, BatchSize(network))._matches_a_plain_pass())
         )
 
-    def label_logprobs(self, questions: Sequence[Question], top: Top | None = None) -> Tensor:
+    def label_logprobs(
+        self, questions: Sequence[Question], top: Top | None = None, hidden: Hidden | None = None
+    ) -> Tensor:
         tree, shared = Tree(questions), shared_start([question.stem for question in questions])
+        if hidden:  # A kept prefix has no states to pool.
+            shared = min(shared, int(hidden.starts.min()))
         totals, shared = Totals(*tree.shape), shared if shared >= LEAST_KEPT else 0
         path = self.size.kept(questions[0].stem[:shared], lambda: self._prefix(tree, shared))
         for stretch in tree.stretches(self.size.tokens, shared):
-            states, path = self._read(tree, stretch, path)
+            with self._watched(tree, stretch, hidden, stop=False) if hidden else nullcontext():
+                states, path = self._read(tree, stretch, path, whole=bool(hidden))
             totals.add(stretch.terms.slots, self._head.scores(states, stretch.terms))
             if top and len(stretch.rows):
                 top.note(stretch.rows, self._head.logits(states[0, sent(stretch.ends, states.device)]))
         return totals.normalised()
+
+    def read_hidden(self, questions: Sequence[Question], hidden: Hidden) -> None:
+        tree, path = Tree([Question(question.stem, [(0,)]) for question in questions]), Path()
+        for stretch in tree.stretches(self.size.tokens):
+            attention = TreeAttention(tree, stretch.nodes, path, self.size)
+            with self._watched(tree, stretch, hidden, stop=True):
+                self._states(tree, stretch, attention, None)
+            path = attention.path
+
+    def _watched(self, tree: Tree, stretch: Stretch, hidden: Hidden, stop: bool) -> AbstractContextManager:
+        nodes, ends = np.array(stretch.nodes), tree.ends[:, None]
+        rows = np.flatnonzero((nodes[0] <= tree.ends) & (tree.ends < tree.stops[nodes].max()))
+        within = (nodes <= ends[rows]) & (ends[rows] < tree.stops[nodes])
+        note = hidden.pooling(rows, tree.depths[nodes], within)
+        return hidden.watching([(layer, note) for layer in stacks(self.network)[0]], stop)
 
     def _prefix(self, tree: Tree, length: int) -> Path:
         """It is read apart from all that follows, so that it is the same to the last bit in any request."""
@@ -76,29 +97,43 @@ class PackedScorer:
             _, path = self._read(tree, stretch, path)
         return path
 
-    def _read(self, tree: Tree, stretch: Stretch, path: Path) -> tuple[Tensor, Path]:
+    def _read(self, tree: Tree, stretch: Stretch, path: Path, whole: bool = False) -> tuple[Tensor, Path]:
         """Return the final states of the nodes that are read, and the path that the next stretch follows."""
-        nodes, attention = stretch.nodes, TreeAttention(tree, stretch.nodes, path, self.size)
+        attention = TreeAttention(tree, stretch.nodes, path, self.size)
+        read = sent(stretch.read, self.network.device)
+        states = self._states(tree, stretch, attention, None if whole else read)
+        return states[:, read.to(states.device)], attention.path
+
+    def _states(self, tree: Tree, stretch: Stretch, attention: TreeAttention, read: Tensor | None) -> Tensor:
+        nodes = stretch.nodes
         tokens, depths = sent(
             np.stack([x[None, nodes.start : nodes.stop] for x in (tree.tokens, tree.depths)]),
             self.network.device,
         )
-        read = sent(stretch.read, self.network.device)
         with self._tree_attention(read):
             # Without a mask, transformers would wait for the device to look for rows in the positions.
-            states = self.network.base_model(
+            return self.network.base_model(
                 input_ids=tokens,
                 position_ids=depths,
                 attention_mask=torch.ones_like(tokens, dtype=torch.bool),
                 use_cache=False,
                 over_tree=attention,
             ).last_hidden_state
-        return states[:, read.to(states.device)], attention.path
 
     @contextmanager
-    def _tree_attention(self, read: Tensor) -> Iterator[None]:
-        """Attention follows the tree, and the last feed-forward block skips the nodes that are not read."""
-        config, shapes = self.network.config, []
+    def _tree_attention(self, read: Tensor | None) -> Iterator[None]:
+        """Attention follows the tree. With `read`, the last feed-forward block skips the other nodes."""
+        config = self.network.config
+        with ExitStack() as undo:
+            undo.callback(setattr, config, "_attn_implementation", config._attn_implementation)
+            config._attn_implementation = ATTENTION
+            if self._feed_forward and read is not None:
+                undo.enter_context(self._skipping(read))
+            yield
+
+    @contextmanager
+    def _skipping(self, read: Tensor) -> Iterator[None]:
+        shapes = []
 
         def only_read(_: Any, given: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
             states, *more = given
@@ -109,12 +144,8 @@ class PackedScorer:
             states = output.new_zeros(shapes.pop())
             return states.index_copy_(-2, read.to(output.device), output[..., : len(read), :])
 
-        with ExitStack() as undo:
-            undo.callback(setattr, config, "_attn_implementation", config._attn_implementation)
-            config._attn_implementation = ATTENTION
-            if self._feed_forward:
-                undo.enter_context(self._feed_forward[0].register_forward_pre_hook(only_read))
-                undo.enter_context(self._feed_forward[-1].register_forward_hook(spread))
+        first, last = self._feed_forward[0], self._feed_forward[-1]
+        with first.register_forward_pre_hook(only_read), last.register_forward_hook(spread):
             yield
 
     def _matches_a_plain_pass(self) -> bool:

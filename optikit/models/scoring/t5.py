@@ -13,6 +13,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from optikit.models.batching import BatchSize, batches, sent
 from optikit.models.scoring.attention import ALIGNMENT, Path, TreeAttention
 from optikit.models.scoring.head import Head, Totals
+from optikit.models.scoring.hidden import Hidden, Note, read_in_batches
 from optikit.models.scoring.top import Top
 from optikit.models.scoring.tree import Tree
 from optikit.models.tokens import Ids, Question
@@ -34,7 +35,12 @@ class T5Scorer:
         on_one_device = len({weight.device for weight in network.parameters()}) == 1
         return network.config.model_type == "t5" and network.dtype != torch.float16 and on_one_device
 
-    def label_logprobs(self, questions: Sequence[Question], top: Top | None = None) -> Tensor:
+    def read_hidden(self, questions: Sequence[Question], hidden: Hidden) -> None:
+        read_in_batches(self.network, self.size, [question.stem for question in questions], hidden)
+
+    def label_logprobs(
+        self, questions: Sequence[Question], top: Top | None = None, hidden: Hidden | None = None
+    ) -> Tensor:
         start = (self.network.generation_config.decoder_start_token_id,)
         tree = Tree([Question(start, questions[0].branches)])
         totals = Totals(len(questions), tree.shape[1])
@@ -44,15 +50,16 @@ class T5Scorer:
             batch.sort(key=lambda i: -len(questions[i].stem))
             stems = [questions[i].stem for i in batch]
             lengths = list(map(len, stems))
-            parts = batches(lengths, self.size.tokens)
-            encoded = torch.cat([self._encode([stems[i] for i in part]) for part in parts])
+            parts = ({batch[i]: stems[i] for i in part} for part in batches(lengths, self.size.tokens))
+            encoded = torch.cat([self._encode([*x.values()], hidden and _joined(hidden, x)) for x in parts])
             places, inside = self._padding(lengths)
-            opening = self._decode(encoded[places], inside, tree, totals, np.array(batch))
+            note = hidden and hidden.pooling_first(batch)
+            opening = self._decode(encoded[places], inside, tree, totals, np.array(batch), note)
             if top:
                 top.note(batch, self._head.logits(opening))
         return totals.normalised()
 
-    def _encode(self, stems: list[Ids]) -> Tensor:
+    def _encode(self, stems: list[Ids], note: Note | None) -> Tensor:
         """Return the states [tokens, width] of stems that come longest first."""
         encoder, lengths = self.network.encoder, list(map(len, stems))
         mix = self._padded_attention(lengths) if self.size.accelerated else self._exact_attention(lengths)
@@ -64,6 +71,8 @@ class T5Scorer:
             if not layer:  # T5 adds no positions to its embeddings, so each distinct token is projected once.
                 states, *projected = (x.index_select(0, places) for x in (states, *projected))
             states = feed_forward(own.SelfAttention.o(mix(*projected)).add_(states))
+            if note:
+                note(layer + 1, states)
         return encoder.final_layer_norm(states)
 
     def _exact_attention(self, lengths: list[int]) -> Callable[..., Tensor]:
@@ -103,7 +112,9 @@ class T5Scorer:
         places = np.add.outer(np.cumsum(lengths) - lengths, positions) * inside
         return sent(places, self.network.device), sent(inside[:, None, None], self.network.device)
 
-    def _decode(self, source: Tensor, mask: Tensor, tree: Tree, totals: Totals, rows: np.ndarray) -> Tensor:
+    def _decode(
+        self, source: Tensor, mask: Tensor, tree: Tree, totals: Totals, rows: np.ndarray, note: Note | None
+    ) -> Tensor:
         """Add to the labels' totals, and return the final states from which the first token is written."""
         network, decoder, height = self.network, self.network.decoder, int(tree.depths.max()) + 1
         crossings = [
@@ -117,13 +128,15 @@ class T5Scorer:
             attention = TreeAttention(tree, stretch.nodes, path, self.size, lambda x, y: table[:, :, x, y])
             states = decoder.embed_tokens(sent(tree.tokens[stretch.nodes], network.device))
             states = states.expand(len(rows), -1, -1)
-            for block, crossing in zip(decoder.block, crossings, strict=True):
+            for layer, (block, crossing) in enumerate(zip(decoder.block, crossings, strict=True), 1):
                 own, cross, feed_forward = block.layer
                 query, key, value = map(self._split_heads, self._project_qkv(own, states))
                 mixed = attention(query, key, value, scale=1.0)
                 states = states + own.SelfAttention.o(mixed.flatten(2))
                 mixed = crossing(self._split_heads(cross.EncDecAttention.q(cross.layer_norm(states))))
                 states = feed_forward(states + cross.EncDecAttention.o(mixed.transpose(1, 2).flatten(2)))
+                if note and len(stretch.ends):
+                    note(len(network.encoder.block) + layer, states[:, 0])
             states, path = (
                 decoder.final_layer_norm(states[:, sent(stretch.read, network.device)]),
                 attention.path,
@@ -157,6 +170,13 @@ class T5Scorer:
 
     def _split_heads(self, states: Tensor) -> Tensor:
         return states.unflatten(2, (self.heads, -1)).transpose(1, 2)
+
+
+def _joined(hidden: Hidden, stems: dict[int, Ids]) -> Note:
+    """Pool a pass that holds these rows' stems one after another."""
+    rows, lengths = list(stems), list(map(len, stems.values()))
+    places = np.concatenate(list(map(np.arange, lengths)))
+    return hidden.pooling(rows, places, np.equal.outer(rows, np.repeat(rows, lengths)))
 
 
 def _bias_layer(stack: Any) -> Any:

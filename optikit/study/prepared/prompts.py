@@ -133,7 +133,8 @@ class PreparedPromptTask(PreparedTask):
 
     def evaluator(self, weights: WeightStore, problem: PromptProblem) -> PromptEvaluator:
         judged = self._metric if self._judged else None
-        return PromptEvaluator(self.settings.language_model, weights, problem.start, self._rules, judged)
+        model, device = self.settings.language_model, self.settings.device
+        return PromptEvaluator(model, weights, problem.start, self._rules, judged, device)
 
     def about(self, method: Method) -> Fields:
         shared = self.settings.language_model.name
@@ -150,7 +151,7 @@ class PreparedPromptTask(PreparedTask):
     def found(self, evaluator: PromptEvaluator, problem: PromptProblem, outcome: Outcome) -> Fields:
         best = outcome.best.candidate
         evaluation = outcome.evaluations.by_key.get(evaluator.candidate_key(best))
-        best = best if best.readout else replace(best, top_tokens=0)  # So that any model can answer it.
+        best = best.trimmed  # Without a readout, any model can then answer it.
         key = evaluator.candidate_key(best)
         inputs = [example.input for example in _unshown(problem, best)]
         if evaluation and all(text in evaluation.outputs for text in inputs):
@@ -158,6 +159,7 @@ class PreparedPromptTask(PreparedTask):
             self._known[key, *inputs] = [(evaluation.outputs[text], None) for text in inputs]
         by_reply = best.answer and not best.weights
         scoring = None if not best.labels else "reply" if by_reply else self.settings.language_model.scoring
+        scoring = scoring if best.asks_model else None
         original = (
             replace(problem.start, answer=self._start.answer) == self._start or not self._start.instruction
         )
@@ -181,7 +183,7 @@ class PreparedPromptTask(PreparedTask):
         gold, unshown = [example.label for example in test], _unshown(problem, best)
         outputs, notes = self._outputs(evaluator, best, test)
         after = problem.predict(best, outputs)
-        same = best.text_alone == problem.start
+        same = best.text_alone == problem.start and not best.vectors_only
         of_start, start_notes = (outputs, notes) if same else self._outputs(evaluator, problem.start, test)
         before = problem.predict(problem.start, of_start)
         on_score_set = self._outputs(evaluator, best, unshown)[0] if unshown else []
@@ -202,7 +204,7 @@ class PreparedPromptTask(PreparedTask):
             "doubtful_replies": doubtful_replies(notes),
             "remarks": (
                 *remarks(best, self._rules, start_notes, notes),
-                *self.settings.language_model.notes(),
+                *self._notes(best),
             ),
             "request": self.settings.request_fields(),
             "refusals": self._refusals([*test, *test, *unshown], [*of_start, *outputs, *on_score_set]),
@@ -218,8 +220,9 @@ class PreparedPromptTask(PreparedTask):
             fields["gain_established"] = (
                 bool(rows) and self._gain(*map(list, zip(*rows, strict=True)))["gain_established"]
             )
-        if best.offsets or best.readout:
-            fields["text_test_value"] = metric.of_set(gold, problem.predict(best.text_alone, outputs))
+        if (best.offsets or best.readout) and best.asks_model:
+            of_text = self._outputs(evaluator, best.text_alone, test)[0] if best.vectors_only else outputs
+            fields["text_test_value"] = metric.of_set(gold, problem.predict(best.text_alone, of_text))
         if not best.labels:
             return fields
         return fields | {
@@ -228,6 +231,11 @@ class PreparedPromptTask(PreparedTask):
             "start_test_accuracy": accuracy(gold, before),
             "start_test_balanced_accuracy": balanced_accuracy(gold, before),
         }
+
+    def _notes(self, best: Prompt) -> list[str]:
+        """A local model's note advises its chat template, which a result may have taken up or not need."""
+        model = self.settings.language_model
+        return [] if model.checkpoint and (best.conversation or not best.asks_model) else model.notes()
 
     def test_value(self, problem: PromptProblem, stored: Json) -> float:
         prompt = problem.start if stored is None else TypeAdapter(Prompt).validate_python(stored)
@@ -267,7 +275,7 @@ class PreparedPromptTask(PreparedTask):
 
     @property
     def _plain_evaluator(self) -> PromptEvaluator:
-        return PromptEvaluator(self.settings.language_model, rules=self._rules)
+        return PromptEvaluator(self.settings.language_model, rules=self._rules, device=self.settings.device)
 
     def _gain(self, gold: list[str], before: list[str], after: list[str]) -> Fields:
         """Return the prompt's gain over its start, by a paired test over the test examples."""

@@ -1,0 +1,34 @@
+"""A baseline with no language model: a linear classifier on a sentence encoder's vectors."""
+
+from optikit.core.budget import Budget
+from optikit.core.run import Run
+from optikit.models.sentences import DEFAULT_ENCODER
+from optikit.prompts.method import PromptMethod, require_labels, require_queries
+from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt
+
+
+class Embedding(PromptMethod):
+    """Fits a readout to a sentence encoder's vector for each input, with no language model."""
+
+    needs = "a labelled task, and its own model"
+
+    model: str = DEFAULT_ENCODER
+    """The name or folder of a sentence encoder, or of any encoder-only model."""
+
+    @property
+    def own_model(self) -> str:
+        return self.model
+
+    def check(self, problem: PromptProblem, budget: Budget) -> None:
+        require_labels(problem)
+        require_queries(budget, len(problem.examples), "the fit")
+
+    def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:
+        return len(problem.examples), problem.start.on_encoder_alone(self.model)
+
+    def search(self, run: Run) -> None:
+        problem: PromptProblem = run.problem
+        prompt = problem.start.on_encoder_alone(self.model)
+        [outputs] = run.evaluate([prompt])
+        run.recommend(*problem.fitted(prompt, problem.examples, outputs, "readout"))

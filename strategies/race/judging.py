@@ -1,0 +1,132 @@
+"""How good a prompt is, from its outputs. A merit is one row's part in a smooth form of the task's metric."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import get_args
+
+import numpy as np
+
+from optikit.core.run import Incumbent, Run
+from optikit.core.storage import Json
+from optikit.prompts.answers import NoAnswer, label_logprobs
+from optikit.prompts.fitting import Fit
+from optikit.prompts.metrics import Mean
+from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt
+from optikit.tasks.split import drawn
+from optikit.tasks.task import Example
+
+from .forecast import chances, forecast, unbiased
+from .halving import lead
+from .moves import Rival
+
+FITS: tuple[Fit, ...] = get_args(Fit)
+
+
+class Judge:
+    def __init__(self, run: Run) -> None:
+        problem: PromptProblem = run.problem
+        self._run, self._problem = run, problem
+        self.smooth = bool(problem.labels) and problem.gives_probabilities
+        """Whether outputs grade the labels. If not, a merit is the metric itself."""
+        self.asked_as: dict[Prompt, Prompt] = {}
+        """For some prompts, a form whose outputs also show what a fit needs, so that it is paid for once."""
+        by_row = problem.metric.takes("row")
+        values = cache(lambda gold, _: [problem.metric.of_set([gold], [x]) for x in (*problem.labels, "")])
+        self._answer_values = lambda example: values(example.label, by_row and example.input)
+
+    def rows(self, *rivals: Rival) -> Sequence[Example]:
+        """Return the rows that none of these shows, in an order in which every slice is balanced."""
+        shown = {example for rival in rivals for example in rival.prompt.examples}
+        rest = [example for example in self._problem.examples if example not in shown]
+        return drawn(rest, len(rest), bool(self._problem.labels))
+
+    def outputs(self, prompt: Prompt, rows: Sequence[Example]) -> list[Json]:
+        return self._run.evaluate([self.asked_as.get(prompt, prompt)], rows)[0]
+
+    def merits(self, prompt: Prompt, rows: Sequence[Example], forgiven: float) -> np.ndarray:
+        if self.smooth:
+            return self.expected(chances(self._scores(prompt, rows), self._gold(rows), forgiven), rows)
+        answers = self._problem.predict(prompt, self.outputs(prompt, rows))
+        return np.array(self._problem.metric.parts([row.label for row in rows], answers))
+
+    def score(self, prompt: Prompt, rows: Sequence[Example], forgiven: float) -> float:
+        """Return the task's own metric."""
+        if self.smooth and forgiven:
+            return self._problem.score_of(
+                unbiased(self._scores(prompt, rows), self._gold(rows), forgiven), rows
+            )
+        return self._problem.score(prompt, rows, self.outputs(prompt, rows))
+
+    def promise(
+        self, prompt: Prompt, champion: Prompt, rows: Sequence[Example], seen: int, forgiven: float
+    ) -> float:
+        """Run the prompt on the first rows alone, and forecast its gain over the champion on them all."""
+        if self.smooth:
+            own, theirs, gold = (
+                self._scores(prompt, rows[:seen]),
+                self._scores(champion, rows),
+                self._gold(rows),
+            )
+            if np.isfinite(own).all() and np.isfinite(theirs).all():
+                scores, noise = forecast(own, theirs, gold)
+                merits = self.expected(chances(scores, gold, forgiven, noise), rows)
+                return float(np.mean(merits - self.merits(champion, rows, forgiven)))
+        return float(
+            np.mean(np.subtract(*(self.merits(x, rows[:seen], forgiven) for x in (prompt, champion))))
+        )
+
+    def faults(self, rival: Rival, forgiven: float) -> tuple[dict[str, float], dict[Example, str]]:
+        """Return each label's share of the answers less its share of the rows, and the wrong answers."""
+        problem, rows = self._problem, self.rows(rival)
+        answers = problem.predict(rival.prompt, self.outputs(rival.prompt, rows))
+        judged = zip(rows, answers, problem.are_right(rows, answers), strict=True)
+        # A row that the server refused would get any prompt that shows it refused too.
+        wrong = {row: said for row, said, right in judged if not (right or isinstance(said, NoAnswer))}
+        shares = np.array([[said == label for label in problem.labels] for said in answers], float)
+        if self.smooth:
+            shares = chances(self._scores(rival.prompt, rows), self._gold(rows), forgiven)
+        counts = Counter(row.label for row in rows)
+        excess = zip(problem.labels, shares.mean(axis=0), strict=True)
+        return {label: share - counts[label] / len(rows) for label, share in excess}, wrong
+
+    def expected(self, chances: np.ndarray, rows: Sequence[Example]) -> np.ndarray:
+        """Return each row's expected metric, if its answer were drawn by these chances."""
+        gold = [row.label for row in rows]
+        chances = np.column_stack([chances, ~chances.any(axis=1)])  # Or no label.
+        merits = (chances * list(map(self._answer_values, rows))).sum(axis=1)
+        if isinstance(self._problem.metric.of_set, Mean):
+            return merits
+        counts = Counter(gold)  # The other metrics weigh every label the same.
+        return merits * [len(gold) / len(counts) / counts[label] for label in gold]
+
+    def with_best_fit(
+        self, rival: Rival, rows: Sequence[Example], fits: Sequence[Fit], evidence: float
+    ) -> tuple[Incumbent, dict[Example, float]]:
+        """Return the rival with the best fit that clearly beats the text, if any, and its held-out merits."""
+        problem, prompt, steps = self._problem, rival.prompt, rival.steps
+        [outputs] = self._run.evaluate([prompt], rows)
+        plain = Incumbent(prompt, problem.score(prompt, rows, outputs), steps)
+        if not (self.smooth or prompt.vectors):
+            return plain, {}
+        observed = problem.observe(rows, outputs)
+        held_out = {fit: observed.held_out(fit) for fit in fits}
+        merits = {fit: self.expected(np.nan_to_num(np.exp(x)), rows) for fit, x in held_out.items()}
+        scores = {fit: problem.score_of(x, rows) for fit, x in held_out.items()}
+        # A fit that is only surer of itself can lead, so its answers must be better too.
+        leading = [
+            x for x in fits if scores[x] > scores["none"] and lead(merits[x], merits["none"]) > evidence
+        ]
+        fit: Fit = max(leading, key=lambda fit: merits[fit].mean(), default="none")
+        if fit != "none":
+            plain = Incumbent(
+                observed.fitted(prompt, fit), scores[fit], (*steps, {"edit": "fit", "phrase": fit})
+            )
+        return plain, dict(zip(rows, merits[fit], strict=True))
+
+    def _scores(self, prompt: Prompt, rows: Sequence[Example]) -> np.ndarray:
+        return label_logprobs(self.outputs(prompt, rows), len(prompt.labels))
+
+    def _gold(self, rows: Sequence[Example]) -> np.ndarray:
+        return np.array([self._problem.labels.index(row.label) for row in rows])

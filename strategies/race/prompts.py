@@ -1,0 +1,147 @@
+"""The race for one prompt. Its heats are small, so that changes build on each other.
+
+The champion is the prompt that rivals are made from. The best is the one that the user gets, and it stays
+the original until a champion leads that by more than the luckiest of so many rivals would.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import partial
+from statistics import fmean
+
+import numpy as np
+
+from optikit.core.budget import StopReason
+from optikit.core.run import Run
+from optikit.prompts.fitting import Fit
+from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt
+from optikit.tasks.task import Example
+
+from .halving import affordable, cost, lead, slice_sizes, within_tokens
+from .judging import FITS, Judge
+from .moves import Move, Moves, Rival
+
+# The first slice, where outputs grade the labels and where they are only right or wrong.
+LEAST_GRADED, LEAST_UNGRADED = 8, 25
+# A third of the rivals goes on to each next slice.
+CUT = 3
+# The first heat takes this share of the queries, since it must try every move, and each later one that.
+FIRST_SHARE, LATER_SHARE, LEAST_RIVALS = 1 / 4, 1 / 6, 8
+
+
+class PromptRace:
+    def __init__(
+        self,
+        run: Run,
+        moves: Sequence[Move],
+        proposer: str | None,
+        fit: Fit,
+        encoder: str | None,
+        evidence: float,
+    ) -> None:
+        problem: PromptProblem = run.problem
+        self._run, self._problem, self._evidence, self._judge = run, problem, evidence, Judge(run)
+        self._moves, self._steers = Moves(run, moves, proposer), "examples" in moves
+        self._offsets = self._judge.smooth and fit != "none"
+        # Hidden states would swell the journal, so only the start and the last best are asked for theirs.
+        self._in_full = partial(problem.showing, fit=fit, encoder=encoder)
+        racing = problem.showing(problem.start, min(fit, "readout", key=FITS.index), encoder)
+        self._start = self._best = Rival(racing if problem.labels else problem.start)
+        full = self._in_full(problem.start) if problem.labels else problem.start
+        self._judge.asked_as[self._start.prompt], self._fits_last = full, bool(full.views)
+        usable = {"readout": full.top_tokens or encoder, "states": full.views}
+        self._fits = [x for x in FITS[: FITS.index(fit) + 1] if usable.get(x, True)]
+        self._recommended: dict[Example, float] = {}
+        self._tried = 0
+
+    def search(self, candidates: int, patience: int) -> StopReason:
+        self._recommend(self._start)
+        reason = self._heats(candidates, patience)
+        if self._fits_last and self._best is not self._start:
+            self._recommend(self._best)
+        return reason
+
+    def _heats(self, candidates: int, patience: int) -> StopReason:
+        champion, stale, judge, rows = self._start, 0, self._judge, len(self._problem.examples)
+        least = max(LEAST_GRADED if judge.smooth else LEAST_UNGRADED, len(self._problem.labels) // 2)
+        sizes = slice_sizes(rows, min(least, rows), CUT if judge.smooth else 2)
+        queries, reserve = self._run.remaining, rows * self._fits_last
+        for share in itertools.chain([FIRST_SHARE], itertools.repeat(LATER_SHARE)):
+            wanted = max(min(LEAST_RIVALS, candidates), affordable(share * queries, sizes, candidates, CUT))
+            if not (count := affordable(max(0, self._run.remaining - reserve), sizes, wanted, CUT)):
+                return StopReason.BUDGET
+            # Examples can steer a bias away, so half of a first set's bias is forgiven.
+            forgiven = 1.0 if self._offsets else 0.5 * (self._steers and not champion.prompt.examples)
+            entrants = self._moves.rivals(champion, *judge.faults(champion, float(self._offsets)))
+            tokens = self._run.remaining_tokens
+            rivals, cut = within_tokens(
+                itertools.islice(entrants, count),
+                self._tokens,
+                lambda x: cost(x, sizes, CUT) + reserve * max(x),
+                tokens,
+            )
+            if not rivals:
+                return StopReason.BUDGET if cut else StopReason.EXHAUSTED
+            self._tried, stale = self._tried + len(rivals), stale + 1
+            if winner := self._winner(rivals, champion, sizes, forgiven):
+                gain, errors = self._lead(winner, champion, forgiven)
+                clear = errors > self._evidence * luck(len(rivals))
+                # Examples can be changed again at no loss. The user's words go only for a clear gain.
+                if clear or (winner.move == "examples" and errors > self._evidence / 2):
+                    champion = winner
+                    self._moves.reward(winner.move, gain)
+                    stale *= not (self._promote(winner) or clear)
+            if stale == patience:
+                break
+        return StopReason.PATIENCE
+
+    def _winner(
+        self, rivals: list[Rival], champion: Rival, sizes: Sequence[int], forgiven: float
+    ) -> Rival | None:
+        """Return the most promising rival, or `None` as soon as none promises a gain."""
+        for size in sizes[:-1] or sizes:
+            promises = [
+                self._judge.promise(x.prompt, champion.prompt, self._judge.rows(x, champion), size, forgiven)
+                for x in rivals
+            ]
+            order = np.argsort(np.negative(promises), kind="stable")[: math.ceil(len(rivals) / CUT)]
+            rivals = [rivals[n] for n in order]
+        return rivals[0] if max(promises) > 0 else None
+
+    def _lead(self, rival: Rival, other: Rival, forgiven: float) -> tuple[float, float]:
+        """Return the gain in merit, and in standard errors. One that lowers the task's metric is none."""
+        judge, rows = self._judge, self._judge.rows(rival, other)
+        if judge.score(rival.prompt, rows, forgiven) < judge.score(other.prompt, rows, forgiven):
+            return 0.0, -math.inf
+        new, old = (judge.merits(x.prompt, rows, forgiven) for x in (rival, other))
+        return float(np.mean(new - old)), lead(new, old)
+
+    def _promote(self, champion: Rival) -> bool:
+        """Make the champion the best, if it has earned that."""
+        needed = self._evidence * luck(self._tried) if self._best is self._start else 0
+        if self._lead(champion, self._best, float(self._offsets))[1] <= needed:
+            return False
+        self._best = champion
+        if not self._fits_last:
+            self._recommend(champion)
+        return True
+
+    def _recommend(self, rival: Rival) -> None:
+        """Recommend the rival with its best fit, unless a readout did as well with an earlier prompt."""
+        full = rival._replace(prompt=self._in_full(rival.prompt)) if self._fits_last else rival
+        best, merits = self._judge.with_best_fit(full, self._judge.rows(rival), self._fits, self._evidence)
+        gains = [merits[row] - old for row, old in self._recommended.items() if row in merits]
+        if not (self._run.incumbent.candidate.readout and gains and sum(gains) <= 0):
+            self._run.recommend(best.candidate, best.score, best.steps)
+            self._recommended = merits
+
+    def _tokens(self, rival: Rival) -> float:
+        prompt: Prompt = rival.prompt
+        return fmean(self._problem.count_tokens(prompt, [x.input for x in self._problem.examples]))
+
+
+def luck(rivals: int) -> float:
+    """Return about how many standard errors the luckiest of so many equal rivals leads by, and at least 1."""
+    return max(1.0, math.sqrt(2 * math.log(rivals)))
