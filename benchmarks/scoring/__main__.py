@@ -42,12 +42,12 @@ def timed_peer(peer: Any, batch: int, job: Job) -> tuple[float, Any]:
 
 
 def best_batch(peer: Any, job: Job) -> int:
-    """Doubles until two sizes in a row are slower than the best."""
+    """Doubles up to 32 at least, since one timing is noisy, and then until two sizes in a row are slower."""
     seconds = {}
     for batch in (2**power for power in range(10)):
         seconds[batch], _ = timed_peer(peer, batch, job)
         best = min(seconds, key=seconds.__getitem__)
-        if batch >= min(4 * best, len(job.prompts) * len(job.labels)):
+        if batch >= min(max(32, 4 * best), len(job.prompts) * len(job.labels)):
             break
     return best
 
