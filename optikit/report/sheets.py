@@ -273,6 +273,8 @@ def _run_remarks(run: Result) -> Iterator[str]:
         # Without the task's name, so that one remark can stand for many tasks.
         message = re.sub(rf"(?<=for ){re.escape(run.task)}(?=\.)", "the task", str(run.message))
         yield f"{run.stop_reason}. {message}"
+    if run.adaptation:
+        yield run.adaptation
     if run.in_place_of:
         yield f"uses another model, {run.model}."
     if run.copied:

@@ -184,6 +184,8 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         yield "Reused", f"This is a stored run, made {made}. --fresh makes it again."
     if result.trained_parameters:
         yield "Trained", f"{result.trained_parameters:,} parameters"
+    if result.adaptation:
+        yield "Adapted", result.adaptation
     if result.in_place_of:
         yield "Other model", f"{result.model} answers in place of {result.in_place_of}, which gave the start"
     advice = STOPS.get(result.stop_reason)

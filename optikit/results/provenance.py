@@ -16,6 +16,8 @@ LIBRARIES = (
     "optuna",
     "nevergrad",
     "gepa",
+    "dspy",
+    "promptolution",
 )
 
 

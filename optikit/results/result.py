@@ -111,6 +111,8 @@ class Result:
     """Whether the method read its remaining budget, so that another budget would change its search."""
     figures: dict[str, float] = field(default_factory=dict)
     """Extra numbers that the method reported, by name, such as GrIPS's sensitivity."""
+    adaptation: str | None = None
+    """If the method runs someone else's optimizer, which parts of that were replaced."""
 
     start: Prompt | None = None
     """The prompt that the search began from."""

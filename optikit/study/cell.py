@@ -109,6 +109,7 @@ class Cell:
             method=self.row.spec,
             name=self.row.name,
             method_id=self.row.id,
+            adaptation=self.row.method.adaptation,
             options=self.row.method.model_dump(mode="json"),
             settings=self.task.fingerprint,
             data_hash=self.task.content,
