@@ -26,6 +26,9 @@ class Proposer:
     def reply(self, request: str, seed: int) -> Any:
         return self._write(request, self._reply_tokens, seed)
 
+    def _salvage(self, cut_reply: str) -> str:
+        return ""
+
     def _write(self, request: str, max_tokens: int, seed: int) -> str:
         """Return the reply without its thinking. One that was cut or refused is empty, and so is unused."""
         model = self._model
@@ -40,7 +43,7 @@ class Proposer:
             # A local model is slow, so it gets more room only if its thinking took all that there was.
             if is_cut(reply) and not (wanted.grow or without_thinking(reply)):
                 reply = model.respond([request], wanted._replace(grow=True))[0].reply or ""
-            return "" if is_cut(reply) else without_thinking(reply)
+            return self._salvage(reply) if is_cut(reply) else without_thinking(reply)
         except Exception as error:
             if model.samples:
                 raise
