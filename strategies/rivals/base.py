@@ -1,0 +1,157 @@
+"""What the rivals share: their library's check, their helper, and the examples that they may show."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import PackageNotFoundError, version
+from typing import ClassVar
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from optikit.core.budget import Budget
+from optikit.core.errors import InputError, Refused
+from optikit.core.evaluator import Helper
+from optikit.core.problem import Problem
+from optikit.core.run import Run
+from optikit.models.base import estimated_tokens
+from optikit.models.replies import without_thinking
+from optikit.programs.problem import ProgramProblem
+from optikit.programs.view import OnePrompt
+from optikit.prompts.method import require_shots
+from optikit.prompts.problem import PromptProblem
+from optikit.prompts.prompt import Prompt
+from optikit.prompts.proposer import PROPOSER_CALLS, Proposer
+from optikit.tasks.task import Example
+
+from ..proposing import Proposing
+
+log = logging.getLogger(__name__)
+
+# What a reply may take beside its copies of the instruction: tags, a remark, or a few more sentences.
+SPARE_TOKENS = 96
+# With fewer helper calls, none of the rivals gets as far as its first step.
+FEWEST_HELPER_CALLS = 3
+
+
+class Rival(Proposing):
+    requirement: ClassVar[str]
+    """The library as pip is given it. We call its private methods, so it must be of this minor version."""
+    copies_in_a_reply: ClassVar[int] = 2
+    """How many times the instruction's length a reply of the helper needs."""
+
+    proposal_tokens: PositiveInt | None = None
+    """The most tokens that a local helper writes in one reply. The default grows with the instruction."""
+
+    def check(self, problem: Problem, budget: Budget) -> None:
+        self._require_library()
+        super().check(problem, budget)
+        if budget.helper_calls is not None and budget.helper_calls < FEWEST_HELPER_CALLS:
+            raise Refused(f"One step takes {FEWEST_HELPER_CALLS} helper calls. Raise --max-helper-calls.")
+
+    def search(self, run: Run) -> None:
+        try:
+            self.propose(run, self._helper(run.problem))
+        finally:
+            if run.figures.get("proposals") and not run.figures["usable_proposals"]:
+                log.warning(
+                    "No proposal was new, kept the instruction's variables and fitted the model, "
+                    "so the instruction was not searched. Change proposer, or raise proposal_tokens."
+                )
+
+    def _helper(self, problem: PromptProblem | ProgramProblem) -> Helper:
+        if isinstance(problem, ProgramProblem):
+            length = max(map(estimated_tokens, problem.start.texts.values()))
+        else:
+            [whole] = problem.count_tokens(problem.start)
+            length = whole - problem.count_tokens(replace(problem.start, instruction=""))[0]
+        limit = self.proposal_tokens or self.copies_in_a_reply * length + SPARE_TOKENS
+        proposer = problem.helpers.proposer(self.proposer, limit)
+        assert isinstance(proposer, Proposer)
+        return BriefProposer(proposer)
+
+    def _require_library(self) -> None:
+        name, lowest = re.split("[>=,]+", self.requirement)[:2]
+        try:
+            installed = version(name)
+        except PackageNotFoundError:
+            installed = ""
+        if installed.split(".")[:2] != lowest.split(".")[:2]:
+            found = f", and {name} {installed} is another version" * bool(installed)
+            raise InputError(
+                f"The method {type(self).__name__.lower()} needs its library{found}. {self._how_to_install()}"
+            )
+
+    def _how_to_install(self) -> str:
+        return f"Run: pip install '{self.requirement}'"
+
+
+class ChoosesExamples(Rival):
+    """A rival that searches the examples too, so its start shows none."""
+
+    usual_shots: ClassVar[int]
+    """The library's own default."""
+
+    shots: NonNegativeInt | None = None
+    """The most examples that the prompt may show. The default is the library's: 4 in mipro, and 5 in capo."""
+
+    def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
+        return replace(problem, start=replace(problem.start, instruction=self.starting_instruction(problem)))
+
+    def check(self, problem: PromptProblem, budget: Budget) -> None:
+        super().check(problem, budget)
+        require_shots(problem, self.shots or 0)
+        if self.shots and not _can_show_examples(problem):
+            raise Refused("It needs right answers, or calls of `llm`, to show as examples. Drop shots.")
+
+    def estimate(self, problem: PromptProblem | ProgramProblem, budget: Budget) -> tuple[int, object]:
+        if isinstance(problem, ProgramProblem):
+            return budget.queries, problem.start
+        return budget.queries, showing(problem, problem.start, problem.examples[: self._most_shots(problem)])
+
+    def _most_shots(self, problem: PromptProblem | ProgramProblem) -> int:
+        if self.shots is not None:
+            return self.shots
+        if self.mode == "instruction" or not _can_show_examples(problem):
+            return 0
+        return min(self.usual_shots, len(problem.examples) // 4)
+
+
+class BriefProposer(Proposer):
+    """Keeps the whole sentences of a reply that the limit cut, so that a low limit wastes no slow call."""
+
+    def __init__(self, proposer: Proposer) -> None:
+        super().__init__(proposer._model, proposer._reply_tokens)
+
+    def _salvage(self, cut_reply: str) -> str:
+        whole = re.match(r"(?s).*(?:[.!?]\s|[。！？\n]|</\w+>)", without_thinking(cut_reply) + " ")
+        return whole[0].strip() if whole else ""
+
+
+def helper_calls_left(run: Run) -> int:
+    left = run.remaining_helper_calls
+    return PROPOSER_CALLS - run.spent.helper_calls if left is None else left
+
+
+def offer(run: Run, candidate: object, score: float) -> None:
+    """Recommend the candidate if it is the best so far, since a library that a cap stops returns nothing."""
+    if run.incumbent.score is None or score > run.incumbent.score:
+        run.recommend(candidate, score)
+
+
+def count_proposal(run: Run, usable: bool) -> None:
+    """Count in the result's figures, which then show whether the helper was too weak for the rival."""
+    for name, more in ("proposals", 1), ("usable_proposals", usable):
+        run.figures[name] = run.figures.get(name, 0) + more
+
+
+def showing(problem: PromptProblem, prompt: Prompt, rows: Sequence[Example]) -> Prompt:
+    """Return the prompt with as many of the rows as fit the model, after any examples that it has."""
+    longest_first = (replace(prompt, examples=(*prompt.examples, *rows[:n])) for n in range(len(rows), 0, -1))
+    return next(filter(problem.fits, longest_first), prompt)
+
+
+def _can_show_examples(problem: PromptProblem | ProgramProblem) -> bool:
+    if isinstance(problem, ProgramProblem | OnePrompt):
+        return problem.traced
+    return all(row.label for row in problem.examples)

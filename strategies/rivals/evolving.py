@@ -1,0 +1,101 @@
+"""CAPO (Zehle et al. 2025) and EvoPrompt (Guo et al. 2024), with their settings fitted to the budget."""
+
+import math
+import sys
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field, NonNegativeFloat
+
+from optikit.core.budget import Budget
+from optikit.core.evaluator import Helper
+from optikit.core.run import Run
+from optikit.prompts.method import require_queries
+from optikit.prompts.problem import PromptProblem
+
+from .base import ChoosesExamples, Rival, helper_calls_left
+
+# These are promptolution's own values, which larger budgets and score sets reach.
+MOST_PARENTS, MOST_CHILDREN, MOST_BLOCKS = 10, 4, 10
+EXAMPLE_SHARE = 0.1
+# Its blocks of 30 rows would leave a score set of 100 only two chances to drop a prompt early.
+SMALLEST_BLOCK = 15
+
+
+class Evolving(Rival):
+    needs = "a labelled task with an instruction, a model that proposes, and the package promptolution"
+    requirement = "promptolution>=2.3,<2.4"
+
+    population: Annotated[int, Field(ge=2)] | None = None
+    """The number of prompts that are kept as parents. The default follows the budget, up to 10."""
+
+    def check(self, problem: Any, budget: Budget) -> None:
+        super().check(problem, budget)
+        parents = self.population or 2
+        step = f"scoring {parents} parents and a child"
+        require_queries(budget, (parents + 1) * len(problem.examples), step)
+
+    def _parents(self, wanted: int, helper_calls: int) -> int:
+        """The first parents may take a third of the helper's calls."""
+        return self.population or max(min(wanted, helper_calls // 3, MOST_PARENTS), 2)
+
+    def _how_to_install(self) -> str:
+        return "It needs Python below 3.13. " * (sys.version_info >= (3, 13)) + super()._how_to_install()
+
+
+class CapoPlan(NamedTuple):
+    shots: int
+    parents: int
+    children: int
+    blocks: int
+    block_size: int
+    """Prompts are raced on the last `blocks` times `block_size` rows. Examples come from the others."""
+    length_penalty: float
+
+
+class Capo(Evolving, ChoosesExamples):
+    """Evolves instructions and examples, and races them on blocks of rows. It runs promptolution's CAPO."""
+
+    usual_shots = 5
+    adaptation = (
+        "It is promptolution's CAPO, with optikit's layout, reading and metric in place of its predictor. "
+        "Its first parents are the start and rewordings of it, its examples show no reasoning, and each "
+        "step's leader is scored on all the blocks."
+    )
+
+    length_penalty: NonNegativeFloat = 0.0
+    """The share of full marks that the longest first parent loses in a race. The library's default is 0.05,
+    but a metric gives nothing for brevity."""
+
+    def propose(self, run: Run, helper: Helper) -> None:
+        from .with_promptolution import run_capo
+
+        run_capo(run, helper, self.plan(run.problem, run.remaining, helper_calls_left(run)))
+
+    def plan(self, problem: PromptProblem, queries: int, helper_calls: int) -> CapoPlan:
+        shots, rows = self._most_shots(problem), len(problem.examples)
+        for_examples = min(max(int(EXAMPLE_SHARE * rows), 2 * shots), rows // 2) if shots else 0
+        raced = rows - for_examples
+        blocks = min(max(raced // SMALLEST_BLOCK, 1), MOST_BLOCKS)
+        parents = self._parents(queries // raced // 3, helper_calls)
+        children = min(math.ceil(parents * MOST_CHILDREN / MOST_PARENTS), MOST_CHILDREN)
+        return CapoPlan(shots, parents, children, blocks, raced // blocks, self.length_penalty)
+
+
+class EvoPrompt(Evolving):
+    """Has a helper model cross and mutate instructions. It runs promptolution's genetic EvoPrompt."""
+
+    # The helper writes the crossed instruction, and then its mutation.
+    copies_in_a_reply = 3
+    adaptation = (
+        "It is promptolution's genetic EvoPrompt, with optikit's layout, reading and metric in place of its "
+        "predictor. Its first parents are the start and rewordings of it."
+    )
+
+    def propose(self, run: Run, helper: Helper) -> None:
+        from .with_promptolution import run_evoprompt
+
+        run_evoprompt(run, helper, self.plan(run.problem, run.remaining, helper_calls_left(run)))
+
+    def plan(self, problem: PromptProblem, queries: int, helper_calls: int) -> int:
+        """Return the number of parents, which leaves the budget about as many generations."""
+        return self._parents(round(math.sqrt(queries / len(problem.examples))), helper_calls)
