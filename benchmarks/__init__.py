@@ -7,6 +7,9 @@ from pathlib import Path
 
 CATALOGUE = Path(__file__).parent / "catalogue.toml"
 _SUITES = Path(__file__).parent / "suites"
+APPS = _SUITES / "apps.toml"
+CONFIRMING = _SUITES / "confirming.toml"
+DESIGN = _SUITES / "design.toml"
 NUMERIC = _SUITES / "numeric.toml"
 PAPER8 = _SUITES / "paper8.toml"
 PAPER_ABLATIONS = _SUITES / "paper-ablations.toml"
