@@ -10,7 +10,7 @@ from typing import Any
 
 from optikit.core.errors import InputError
 from optikit.tasks.building import build_task, named_inputs
-from optikit.tasks.catalogue import find_task_file
+from optikit.tasks.catalogue import EXAMPLE, data_set_of, find_task_file
 from optikit.tasks.cells import read_cells, sampled
 from optikit.tasks.files import native, read_text
 from optikit.tasks.options import AnswerForm, DataOptions, FileOptions
@@ -20,7 +20,6 @@ from optikit.tasks.readers.records import inner_table
 from optikit.tasks.suggestions import Flags, holds_rows, proposals, spelled
 from optikit.tasks.task import Task
 
-EXAMPLE = Path(__file__).parent / "example"
 # Enough to tell labels from free text.
 TRIAL_ROWS = 3000
 
@@ -36,11 +35,16 @@ def read_task(
     """
     if options.instruction is not None and not options.instruction.strip():
         raise InputError("The instruction is empty. Say in a sentence or two what the model should do.")
-    wanted = *named_inputs(options), *filter(None, [options.label_column])
     default = read_text(EXAMPLE / "instruction.txt") if source is None else None
     source = EXAMPLE / "support_messages.csv" if source is None else source
     if isinstance(source, str | PathLike):
-        source = find_task_file(str(source), Path(options.data_dir) if options.data_dir else None)
+        given = str(source)
+        source = find_task_file(given, Path(options.data_dir) if options.data_dir else None)
+        if data_set := data_set_of(given, source):
+            default = data_set.instruction
+            own = {key: x for key, x in options.given(DataOptions).items() if x is not None}
+            options = DataOptions(**{"name": given, **data_set.reading, **own})
+    wanted = *named_inputs(options), *filter(None, [options.label_column])
     name = options.name or (source.stem if isinstance(source, Path) else "table")
     layout = Layout(**options.given(FileOptions), wanted=wanted)
     tables = [read_table(x, layout) for x in (source, options.test_file) if x is not None]
