@@ -52,7 +52,7 @@ class CapoPlan(NamedTuple):
     length_penalty: float
 
 
-class Capo(Evolving, ChoosesExamples):
+class Capo(ChoosesExamples, Evolving):
     """Evolves instructions and examples, and races them on blocks of rows. It runs promptolution's CAPO."""
 
     usual_shots = 5

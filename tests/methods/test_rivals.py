@@ -13,6 +13,7 @@ import optikit
 from optikit import InputError
 from optikit.core.registry import load_method
 from optikit.models.messages import Reply, Response
+from optikit.prompts.metrics import METRICS
 from optikit.prompts.proposer import Proposer
 from optikit.strategies.rivals import base
 from optikit.testing import check_method
@@ -178,8 +179,32 @@ def test_a_metric_may_be_negative(method, helper):
     assert result.test_value == 3
 
 
-def test_mipro_gives_a_program_examples_from_rows_that_succeeded():
-    result = toy_program.optimize("mipro", budget=150)
+def test_mipro_goes_on_when_every_pair_has_been_scored_in_full(helper):
+    result = optimize(f"mipro:shots=0,{helper(HINT)}", needs_a_hint(), score_size=70, budget=300)
+    assert (result.stop_reason, result.test_value) == ("done", 100)
+
+
+def test_a_rare_label_weighs_as_much_as_a_common_one():
+    from optikit.strategies.rivals.with_promptolution import _weights
+
+    rows = [row for row in weather().examples if row.label == "good" or row.input == "rain 0"]
+    weights = _weights(SimpleNamespace(metric=METRICS["balanced_accuracy"]), rows)
+    assert 100 * sum(weights[row] for row in rows if row.label == "good") / len(rows) == pytest.approx(0.5)
+
+
+@WITH_EXAMPLES
+def test_a_chat_prompt_gets_its_examples_as_turns(method, helper):
+    def model(messages):
+        return ["bad" if len(chat) > 2 and "rain" in chat[-1]["content"] else "good" for chat in messages]
+
+    result = optimize(f"{method}:{helper(HINT)}", model, budget=60, search_system=True)
+    roles = [message["role"] for message in result.prompt.messages("sun")]
+    assert result.test_value == 100 and roles[:4] == ["system", "user", "assistant", "user"]
+
+
+@WITH_EXAMPLES
+def test_a_program_gets_examples_from_rows_that_succeeded(method):
+    result = toy_program.optimize(method, budget=150, max_helper_calls=40)
     shown = [demo for prompt in result.program.prompts for demo in prompt.examples]
     assert shown and all(demo.input.endswith(f" {demo.reply}") for demo in shown)
     assert result.start_test_value < result.test_value
