@@ -3,6 +3,7 @@
 import logging
 from abc import abstractmethod
 from dataclasses import replace
+from typing import Literal
 
 from optikit.core.budget import Budget
 from optikit.core.errors import Refused
@@ -14,9 +15,11 @@ from optikit.models.base import estimated_tokens
 from optikit.programs.problem import ProgramProblem
 from optikit.prompts.method import PromptMethod, require_queries
 from optikit.prompts.problem import PromptProblem
-from optikit.prompts.prompt import Prompt
+from optikit.prompts.prompt import Prompt, Template
 from optikit.prompts.proposals import mended
+from optikit.tasks.conversation import AS_SYSTEM_MESSAGE, INPUT
 from optikit.tasks.task import Example
+from optikit.tasks.variables import variables_in
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,11 @@ class Proposing(PromptMethod):
     proposer: str | None = None
     """The model that writes instructions: a name, a folder, openai:NAME or file.py:function. The default is
     the study's model if it is served or a function, and otherwise HuggingFaceTB/SmolLM2-360M-Instruct."""
+    layout: Literal["task", "chat"] = "task"
+    """The task's own layout, or the instruction as the system message and any examples as turns."""
+
+    def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
+        return super().pose(self._laid_out(problem), seed)
 
     def check(self, problem: Problem, budget: Budget) -> None:
         require_queries(budget, 2 * len(problem.examples), "scoring the start and one candidate")
@@ -51,6 +59,17 @@ class Proposing(PromptMethod):
     @abstractmethod
     def propose(self, run: Run, helper: Helper) -> None:
         """Propose and score until the budget or helper calls run out. The best-scoring prompt wins."""
+
+    def _laid_out(self, problem: PromptProblem) -> PromptProblem:
+        start = problem.start
+        if self.layout == "task" or start.conversation:
+            return problem
+        if problem.has_system_message:
+            raise Refused("layout=chat makes the instruction the system message. Drop layout or --system.")
+        if INPUT in variables_in(start.instruction):
+            raise Refused(f"In a chat prompt, the row would fill the instruction's {{{INPUT}}}. Drop layout.")
+        template = Template("", "", "", "") if start.template == Template() else start.template
+        return replace(problem, start=replace(start, template=template, conversation=AS_SYSTEM_MESSAGE))
 
     def _helper(self, problem: PromptProblem | ProgramProblem) -> Helper:
         """Return the proposer. A reply may fill a quarter of the context, and twice the instruction."""

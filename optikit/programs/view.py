@@ -18,11 +18,9 @@ from optikit.prompts.metrics import Mean, Metric
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt, Template
 from optikit.prompts.score import Score
-from optikit.tasks.conversation import INPUT, Conversation
+from optikit.tasks.conversation import AS_SYSTEM_MESSAGE
 from optikit.tasks.task import Example
 from optikit.tasks.variables import variables_in
-
-AS_SYSTEM_MESSAGE = Conversation((("system", ""), ("user", f"{{{INPUT}}}")), 0, (INPUT,))
 
 
 class Graded(str):

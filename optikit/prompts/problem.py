@@ -76,6 +76,11 @@ class PromptProblem(Problem[Prompt, Example]):
         return self.start.answer is None and self._model.scoring != "reply"
 
     @property
+    def has_system_message(self) -> bool:
+        """Whether the model puts a system message of the user's before each plain prompt."""
+        return bool(self._model.settings.get("system"))
+
+    @property
     def is_local(self) -> bool:
         """Whether the model runs here. A served model or a function is taken to be able to propose."""
         return not self._model.proposes

@@ -83,6 +83,9 @@ class Conversation:
         return [name for name in self.variables if name not in held]
 
 
+AS_SYSTEM_MESSAGE = Conversation((("system", ""), ("user", f"{{{INPUT}}}")), 0, (INPUT,))
+
+
 def as_row(values: Mapping[str, str]) -> str:
     return json.dumps(values, ensure_ascii=False)
 

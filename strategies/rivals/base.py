@@ -96,6 +96,7 @@ class ChoosesExamples(Rival):
     """The most examples that the prompt may show. The default is the library's: 4 in mipro, and 5 in capo."""
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
+        problem = self._laid_out(problem)
         return replace(problem, start=replace(problem.start, instruction=self.starting_instruction(problem)))
 
     def check(self, problem: PromptProblem, budget: Budget) -> None:

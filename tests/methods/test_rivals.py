@@ -192,14 +192,27 @@ def test_a_rare_label_weighs_as_much_as_a_common_one():
     assert 100 * sum(weights[row] for row in rows if row.label == "good") / len(rows) == pytest.approx(0.5)
 
 
-@WITH_EXAMPLES
-def test_a_chat_prompt_gets_its_examples_as_turns(method, helper):
-    def model(messages):
-        return ["bad" if len(chat) > 2 and "rain" in chat[-1]["content"] else "good" for chat in messages]
+def needs_turns(messages):
+    return "bad" if len(messages) > 2 and "rain" in messages[-1]["content"] else "good"
 
-    result = optimize(f"{method}:{helper(HINT)}", model, budget=60, search_system=True)
-    roles = [message["role"] for message in result.prompt.messages("sun")]
-    assert result.test_value == 100 and roles[:4] == ["system", "user", "assistant", "user"]
+
+@pytest.mark.parametrize("method", [*RIVALS, "gepa", "opro"])
+def test_the_chat_layout_is_that_of_a_searched_system_message(method, helper):
+    spec = f"{method}:shots=2,{helper(HINT)}"
+    result = optimize(f"{spec},layout=chat", needs_turns, budget=60)
+    messages = result.prompt.messages("sun")
+    assert [message["role"] for message in messages[:4]] == ["system", "user", "assistant", "user"]
+    assert result.test_value == 100 and not result.start_is_original
+    assert messages == optimize(spec, needs_turns, budget=60, search_system=True).prompt.messages("sun")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(dict(system="Be brief."), "Drop layout or --system"), (dict(task=weather("Judge {input}.")), "fill")],
+)
+def test_the_chat_layout_is_refused_where_it_would_change_the_users_words(options, message):
+    with pytest.raises(InputError, match=message):
+        optimize("mipro:layout=chat", needs_turns, **options)
 
 
 @WITH_EXAMPLES

@@ -15,6 +15,7 @@ VARIANTS = [
     "local:beam=2",
     "race:moves=propose+examples+labels,fit=none",
     "nevergrad:optimizer=OnePlusOne",
+    *(f"{rival}:layout=chat,shots=2" for rival in ("mipro", "capo", "evoprompt")),
 ]
 
 

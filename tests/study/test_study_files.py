@@ -172,8 +172,9 @@ def test_a_study_that_makes_no_sense_is_refused(text, message):
 
 @pytest.mark.parametrize("name", sorted(entry_points(group="optikit.suites").names))
 def test_every_shipped_suite_reads_and_the_docs_name_it(name):
-    assert sources(name) == PAPER8 if "paper" in name else sources(name)
-    assert sources("quick8") == QUICK8
+    assert sources(name)
+    if name.startswith(("paper", "quick")):
+        assert sources(name) == (QUICK8 if name == "quick8" else PAPER8)
     docs = Path(__file__).parents[2] / "docs"
     assert any(name in page.read_text(encoding="utf-8") for page in docs.glob("*.md"))
 
