@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -99,7 +99,7 @@ class ChoosesExamples(Rival):
         problem = self._laid_out(problem)
         return replace(problem, start=replace(problem.start, instruction=self.starting_instruction(problem)))
 
-    def check(self, problem: PromptProblem, budget: Budget) -> None:
+    def check(self, problem: Any, budget: Budget) -> None:
         super().check(problem, budget)
         require_shots(problem, self.shots or 0)
         if self.shots and not _can_show_examples(problem):

@@ -80,7 +80,7 @@ class _PromptTarget:
 
     def usable(self, proposal: str, original: str) -> str | None:
         prompt = rewritten(self._problem, proposal)
-        return prompt and prompt.instruction
+        return prompt.instruction if prompt else None
 
     def candidate(self, instructions: list[str], shown: list[list[Any]]) -> Prompt:
         problem = self._problem
