@@ -16,6 +16,7 @@ VARIANTS = [
     "race:moves=propose+examples+labels,fit=none",
     "race:revision=1",
     "nevergrad:optimizer=OnePlusOne",
+    *(f"{rival}:layout=chat,shots=2" for rival in ("mipro", "capo", "evoprompt")),
 ]
 
 
