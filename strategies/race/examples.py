@@ -64,9 +64,16 @@ class Shower:
         # A label with no example would hardly be answered at all.
         spare = len(shown) > 1 and (not over or counts[shown[old].label] > 1)
         if new and spare:
-            options += [((*kept, new[0]), f"an example{of} in place of another")] * 2
+            options += [
+                ((*shown[:old], new[0], *shown[old + 1 :]), f"an example{of} in place of another")
+            ] * 2
+        # The last examples sway a model most, so new ones that went last would overshoot.
         if new and len(shown) + len(new) <= self._most:
-            options += [((*shown, *new), f"{len(new)} more example{'s' * (len(new) > 1)}{of}")] * 3
+            more = (*shown[: places[0]], *new, *shown[places[0] :])
+            options += [(more, f"{len(new)} more example{'s' * (len(new) > 1)}{of}")] * 2
+        each = {x.label: x for x in self._shuffled(self._rows) if self._labels and x not in shown}
+        if each and len(shown) + len(each) <= self._most:
+            options += [((*each.values(), *shown), "one more example of each label")] * 2
         if spare and not self._shots:
             options.append((kept, "one example fewer" + f" of {shown[old].label}" * bool(over)))
         return options[self._rng.integers(len(options))]

@@ -64,7 +64,7 @@ class Moves:
         problem: PromptProblem = run.problem
         self._run, self._problem, self._kinds, self._proposer = run, problem, kinds, proposer
         self._tried: set[Prompt] = set()
-        self._votes, self._places = dict.fromkeys(kinds, 1.0), Counter[Move]()
+        self._votes = dict.fromkeys(kinds, 1.0)
         self._shower = Shower(problem.examples, problem.labels, len(problem.start.examples), run.rng)
         start = problem.start
         self._lays_out = "template" in kinds and start.template == Template() and not start.conversation
@@ -82,10 +82,12 @@ class Moves:
             "propose": self._propose(prompt, wrong),
         }
         streams = {kind: self._untried(every[kind]) for kind in self._kinds}
+        places = Counter[Move]()
         while streams:
-            kind = max(streams, key=lambda kind: self._votes[kind] / (1 + self._places[kind]))
+            # Each kind has one place first, since it may pay with this champion where it did not before.
+            kind = max(streams, key=lambda kind: (not places[kind], self._votes[kind] / (1 + places[kind])))
             if change := next(streams[kind], None):
-                self._places[kind] += 1
+                places[kind] += 1
                 yield Rival(change[0], (*champion.steps, change[1]), kind)
             else:
                 del streams[kind]
