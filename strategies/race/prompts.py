@@ -43,7 +43,7 @@ class PromptRace:
     ) -> None:
         problem: PromptProblem = run.problem
         self._run, self._problem, self._evidence, self._judge = run, problem, evidence, Judge(run)
-        self._moves, self._steers = Moves(run, moves, proposer), "examples" in moves
+        self._moves = Moves(run, moves, proposer)
         self._offsets = self._judge.smooth and fit != "none"
         # Hidden states would swell the journal, so only the start and the last best are asked for theirs.
         self._in_full = partial(problem.showing, fit=fit, encoder=encoder)
@@ -72,8 +72,6 @@ class PromptRace:
             wanted = max(min(LEAST_RIVALS, candidates), affordable(share * queries, sizes, candidates, CUT))
             if not (count := affordable(max(0, self._run.remaining - reserve), sizes, wanted, CUT)):
                 return StopReason.BUDGET
-            # Examples can steer a bias away, so half of a first set's bias is forgiven.
-            forgiven = 1.0 if self._offsets else 0.5 * (self._steers and not champion.prompt.examples)
             entrants = self._moves.rivals(champion, *judge.faults(champion, float(self._offsets)))
             tokens = self._run.remaining_tokens
             rivals, cut = within_tokens(
@@ -85,8 +83,8 @@ class PromptRace:
             if not rivals:
                 return StopReason.BUDGET if cut else StopReason.EXHAUSTED
             self._tried, stale = self._tried + len(rivals), stale + 1
-            if winner := self._winner(rivals, champion, sizes, forgiven):
-                gain, errors = self._lead(winner, champion, forgiven)
+            if winner := self._winner(rivals, champion, sizes):
+                gain, errors = self._lead(winner, champion, self._forgiven(winner, champion))
                 clear = errors > self._evidence * luck(len(rivals))
                 # Examples can be changed again at no loss. The user's words go only for a clear gain.
                 if clear or (winner.move == "examples" and errors > self._evidence / 2):
@@ -97,13 +95,24 @@ class PromptRace:
                 break
         return StopReason.PATIENCE
 
-    def _winner(
-        self, rivals: list[Rival], champion: Rival, sizes: Sequence[int], forgiven: float
-    ) -> Rival | None:
+    def _forgiven(self, rival: Rival, champion: Rival) -> float:
+        """Return the share of a bias between labels that is not held against either of the two.
+
+        Offsets remove all of it. A first set of examples can be steered later, which may remove half.
+        """
+        return 1.0 if self._offsets else 0.5 * (rival.move == "examples" and not champion.prompt.examples)
+
+    def _winner(self, rivals: list[Rival], champion: Rival, sizes: Sequence[int]) -> Rival | None:
         """Return the most promising rival, or `None` as soon as none promises a gain."""
         for size in sizes[:-1] or sizes:
             promises = [
-                self._judge.promise(x.prompt, champion.prompt, self._judge.rows(x, champion), size, forgiven)
+                self._judge.promise(
+                    x.prompt,
+                    champion.prompt,
+                    self._judge.rows(x, champion),
+                    size,
+                    self._forgiven(x, champion),
+                )
                 for x in rivals
             ]
             order = np.argsort(np.negative(promises), kind="stable")[: math.ceil(len(rivals) / CUT)]
