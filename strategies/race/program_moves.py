@@ -79,7 +79,7 @@ class ProgramMoves:
             {x.row: x for x in self._problem.demos(name, examples, [*outputs.values()]).values()}.values()
         )
         shown = tuple(demos[n] for n in self._run.rng.permutation(len(demos))[: self._shots])
-        step = {"prompt": name, "edit": "show", "phrase": f"{len(shown)} examples"}
+        step = {"prompt": name, "edit": "show", "phrase": f"{len(shown)} example{'s' * (len(shown) > 1)}"}
         return (program.changed(name, examples=shown), [step]) if shown else None
 
     def _propose(self, program: Program, name: str, failures: Mapping[int, Json]) -> Change | None:
