@@ -87,7 +87,7 @@ def print_table(figures: Figures, tasks: Sequence[str], entries: Sequence[tuple[
 
 def print_target(figures: Figures, tasks: Sequence[str]) -> None:
     race, none, offsets, readout = (
-        (x, BUDGET) for x in ("race", "no-search", "calibrate", "calibrate:fit=readout")
+        (x, BUDGET) for x in ("race:revision=1", "no-search", "calibrate", "calibrate:fit=readout")
     )
     grips = "grips", PAPER_BUDGET
     print_table(figures, tasks, [none, grips, offsets, readout, race])
