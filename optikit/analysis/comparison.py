@@ -156,7 +156,7 @@ def _compare(runs: list[Result], baselines: list[str], significance_test: Signif
     scored = [task for task in tasks if any(task in row.values for row in rows)]
     averaged = len(scored) == 1 or not table.numeric  # Functions have no common scale.
     samples = {
-        row.name: {task: _sample([cells[row.name, task][seed] for seed in seeds]) for task in row.values}
+        row.name: {task: sample_of([cells[row.name, task][seed] for seed in seeds]) for task in row.values}
         for row in rows
     }
     whole = [row for row in rows if scored and len(row.values) == len(scored)]
@@ -225,10 +225,12 @@ def _row(
     return row
 
 
-def _sample(runs: list[Result]) -> Sample:
+def sample_of(runs: list[Result]) -> Sample:
     """Return one method's values on one task, by seed. Their weighted mean is its mean test value."""
     scores = [run.test_value_parts if run.test_labels else [run.test_value or 0.0] for run in runs]
-    return Sample.of_runs(runs[0].test_labels, [run.test_predictions for run in runs], scores)
+    return Sample.of_runs(
+        runs[0].test_labels, [run.test_predictions for run in runs], scores, runs[0].test_groups
+    )
 
 
 def _add_summary(row: Row, tasks: list[str], mean: Interval | Literal[False], numeric: bool) -> None:

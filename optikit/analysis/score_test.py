@@ -28,7 +28,9 @@ class Stratum(NamedTuple):
 class ScoreTest:
     """Asks how far below the observed mean the true mean could be. Negate the values to ask how far above."""
 
-    def __init__(self, strata: Sequence[Stratum]) -> None:
+    def __init__(self, strata: Sequence[Stratum], design_effect: float = 1.0) -> None:
+        """`design_effect` multiplies the variance, for examples that are not independent."""
+        self._inflation = design_effect**0.5
         kinds = [np.unique(x.values / x.reach, return_counts=True) for x in strata]
         self._stratum = np.repeat(np.arange(len(strata)), [len(counts) for _, counts in kinds])
         self._counts = np.concatenate([counts for _, counts in kinds])
@@ -77,7 +79,8 @@ class ScoreTest:
         variances = np.maximum(self._sums(shares * self._heights**2) - means**2, 0)
         # Bessel's correction, which one value borrows from two, up to the most that bounded values can vary.
         variances = np.minimum(variances * (1 + 1 / np.maximum(self._sizes - 1, 1)), 1)
-        return float(self._weights @ (means - 1)), float(self._weights**2 @ (variances / self._sizes)) ** 0.5
+        error = float(self._weights**2 @ (variances / self._sizes)) ** 0.5
+        return float(self._weights @ (means - 1)), self._inflation * error
 
     def _sums(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._stratum, values)

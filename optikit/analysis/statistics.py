@@ -6,12 +6,13 @@ counts as one draw across all the tasks, because it gives a method the same luck
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from optikit.analysis.groups import group_variance
 from optikit.analysis.score_test import ScoreTest, Stratum
 from optikit.results.options import SignificanceTest
 
@@ -31,6 +32,8 @@ class Sample:
     """The weight and the columns of each group of examples that was sampled separately."""
     reach: float = 0.0
     """How far one example could move a column between two prompts. It is 0 if there are no examples."""
+    groups: np.ndarray | None = None
+    """A number for each column. Columns with the same one are alike, as one customer's rows are."""
 
     @classmethod
     def balanced(cls, values: np.ndarray, labels: Sequence[str]) -> "Sample":
@@ -43,15 +46,33 @@ class Sample:
 
     @classmethod
     def of_runs(
-        cls, labels: Sequence[str], predictions: Sequence[Sequence[str]], scores: Sequence[Sequence[float]]
+        cls,
+        labels: Sequence[str],
+        predictions: Sequence[Sequence[str]],
+        scores: Sequence[Sequence[float]],
+        groups: Sequence[int] = (),
     ) -> "Sample":
         """Build a sample from each seed's scores or, for balanced accuracy, from its predictions."""
         if len(scores[0]):
             values = np.array(scores, dtype=float)
-            return cls(values, [(1.0, np.arange(len(scores[0])))], _reach(values, labels))
-        return cls.balanced(
-            100.0 * (np.array(predictions, dtype=object) == np.array(labels, dtype=object)), labels
-        )
+            sample = cls(values, [(1.0, np.arange(len(scores[0])))], _reach(values, labels))
+        else:
+            sample = cls.balanced(
+                100.0 * (np.array(predictions, dtype=object) == np.array(labels, dtype=object)), labels
+            )
+        if not groups:
+            return sample
+        # A jackknife's columns are made of whole groups, so each is a group itself.
+        columns = sample.values.shape[1]
+        numbers = groups if len(groups) == columns else range(columns)
+        return replace(sample, groups=np.unique(numbers, return_inverse=True)[1])
+
+    def example_variances(self, tasks: int) -> Sequence[tuple[float, float]]:
+        """Return the parts of the variance that it gives a mean over tasks, with their degrees of freedom."""
+        strata = [(weight / tasks, columns) for weight, columns in self.strata]
+        if self.groups is not None:
+            return group_variance(self.values.mean(axis=0), strata, self.groups)
+        return [part for weight, x in strata for part in _variance(self.values[:, x].mean(axis=0), weight)]
 
     @cached_property
     def seed_means(self) -> np.ndarray:
@@ -93,7 +114,8 @@ def paired(samples: Sequence[Sample], test: SignificanceTest = "t") -> tuple[Int
 def unconfirmed(samples: Sequence[Sample], test: SignificanceTest = "t") -> tuple[Interval, list[Interval]]:
     """Return what `paired` does, by the t-tests or the bootstrap alone."""
     seeds, examples = samples[0].values.shape
-    if (test == "t" and seeds > 1) or seeds == examples == 1:
+    grouped = any(sample.groups is not None for sample in samples)  # A bootstrap of few groups is too narrow.
+    if (test == "t" and seeds > 1) or seeds == examples == 1 or grouped:
         return t_interval(samples), [t_interval([sample]) for sample in samples]
     rng, count = np.random.default_rng(0), PAPER_DRAWS if test == "bootstrap" else ONE_SEED_DRAWS
     seed_shares = rng.multinomial(seeds, np.full(seeds, 1 / seeds), count) / seeds
@@ -108,12 +130,27 @@ def confirmed(found: Interval, samples: Sequence[Sample]) -> Interval:
 
     if found.p is None or found.p >= LEVEL or not (found.value and any(x.reach for x in samples)):
         return found
-    up, down = (ScoreTest(_strata(samples, sign)) for sign in (1, -1))
+    up, down = (_score_test(samples, sign) for sign in (1, -1))
     error = (up if found.value > 0 else down).error_at_zero()
     p = max(found.p, 2 * float(ndtr(-abs(found.value) / error)) if error else 1.0)
     z = float(ndtri(1 - LEVEL / 2))
     ends = [x for x in (found.low, found.high, up.lower_bound(z), -down.lower_bound(z)) if x is not None]
     return Interval(found.value, min(ends), max(ends), p, (*found.spreads, Spread(error, np.inf)))
+
+
+def lower_bound(sample: Sample, level: float = LEVEL / 2) -> float | None:
+    """Return a value that the true difference lies below with at most this chance, if the rows can tell.
+
+    Unlike an interval of `paired`, it always allows for a loss that the test set missed. So it can show that
+    one prompt is no worse than another.
+    """
+    from scipy.special import ndtri, stdtrit
+
+    if not sample.example_variances(1):
+        return None
+    found, sample = t_interval([sample]), replace(sample, reach=sample.reach or 100.0)
+    by_t = (found.value - x.error * stdtrit(x.degrees_of_freedom, 1 - level) for x in found.spreads)
+    return float(min([_score_test([sample], 1).lower_bound(float(ndtri(1 - level))), *by_t]))
 
 
 def t_interval(samples: Sequence[Sample]) -> Interval:
@@ -122,12 +159,7 @@ def t_interval(samples: Sequence[Sample]) -> Interval:
 
     value, least = _mean(samples), _tolerance(samples)
     seeds = _variance(np.mean([sample.seed_means for sample in samples], axis=0), 1)
-    examples = [
-        part
-        for sample in samples
-        for weight, group in sample.strata
-        for part in _variance(sample.values[:, group].mean(axis=0), weight / len(samples))
-    ]
+    examples = [part for sample in samples for part in sample.example_variances(len(samples))]
     spreads = tuple(x for x in (_satterthwaite(seeds), _satterthwaite(seeds + examples)) if x.error > least)
     if not spreads:
         return _without_spread(samples) if seeds + examples else Interval(value)
@@ -155,6 +187,15 @@ def _reach(scores: np.ndarray, labels: Sequence[str]) -> float:
     return 100.0 * scores.shape[1] / (len(counts) * min(counts.values()))
 
 
+def _score_test(samples: Sequence[Sample], sign: int) -> ScoreTest:
+    """Groups enlarge its variance by as much as they enlarge the t-test's."""
+    grouped, alone = (
+        sum(variance for sample in some for variance, _ in sample.example_variances(len(samples)))
+        for some in (samples, [replace(sample, groups=None) for sample in samples])
+    )
+    return ScoreTest(_strata(samples, sign), max(grouped / alone, 1.0) if alone else 1.0)
+
+
 def _strata(samples: Sequence[Sample], sign: int) -> list[Stratum]:
     """Return the strata of all the tasks, with each example's mean over the seeds."""
     return [
@@ -179,20 +220,19 @@ def _without_spread(samples: Sequence[Sample]) -> Interval:
     """Judge values that do not vary by a sign test, since a few can agree by chance."""
     if not (value := _mean(samples)):
         return Interval(0.0, 0.0, 0.0, 1.0)
-    units = np.concatenate(
-        [x.values.mean(axis=0) if x.values.shape[1] > 1 else x.values[:, 0] for x in samples]
-    )
+    by_sample = ((x, x.values.mean(axis=0) if x.values.shape[1] > 1 else x.values[:, 0]) for x in samples)
+    units = np.concatenate([own if x.groups is None else np.bincount(x.groups, own) for x, own in by_sample])
     lead = int(np.sign(units * value).sum())
     return Interval(value, p=min(1.0, 2.0 ** (1 - lead)))
 
 
-def _variance(values: np.ndarray, weight: float) -> list[tuple[float, int]]:
+def _variance(values: np.ndarray, weight: float) -> list[tuple[float, float]]:
     """Return the variance of the weighted mean and its degrees of freedom, or nothing for one value."""
     count = len(values)
     return [(weight**2 * float(values.var(ddof=1)) / count, count - 1)] if count > 1 else []
 
 
-def _satterthwaite(parts: list[tuple[float, int]]) -> Spread:
+def _satterthwaite(parts: list[tuple[float, float]]) -> Spread:
     if not (total := sum(variance for variance, _ in parts)):
         return Spread(0.0, 0.0)
     return Spread(total**0.5, 1 / sum((variance / total) ** 2 / dof for variance, dof in parts))

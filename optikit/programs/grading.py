@@ -2,16 +2,14 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
-
-import jmespath
 
 from optikit.core.errors import InputError
 from optikit.models.awaiting import called
 from optikit.models.calls import Caller
 from optikit.models.json_replies import as_text
-from optikit.programs.rows import Row, plain, row_of
+from optikit.programs.rows import Row, field_of, plain, row_of
 from optikit.prompts.judge import Judging, Rubric
 from optikit.prompts.metrics import METRICS, find_metric, own_metric
 from optikit.prompts.options import MetricSource, answer_form
@@ -65,17 +63,7 @@ class Grader:
         return Score.of(called(self.function, output, *right, **{name: offered[name] for name in self.takes}))
 
     def _right(self, row: Row) -> Any:
-        if self._column is None:
-            return None
-        data = plain(row.value)
-        if isinstance(data, Mapping) and self._column in data:
-            return data[self._column]
-        try:
-            return jmespath.search(self._column, data)
-        except ValueError:
-            raise InputError(
-                f"label_column {self._column!r} is no key of the rows, and no JMESPath. Mend it."
-            ) from None
+        return None if self._column is None else field_of(row, self._column, "label_column")
 
 
 def _second_parameter(function: Callable[..., Any]) -> str:

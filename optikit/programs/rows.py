@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any
 
+import jmespath
 from pydantic_core import to_jsonable_python
 
 from optikit.core.errors import InputError
@@ -75,6 +76,17 @@ def listed_rows(source: Any, options: FileOptions | None = None) -> list[Any]:
     rows = list(source)
     require_size("The list of rows", len(rows))
     return rows
+
+
+def field_of(row: Row, name: str, option: str) -> Json:
+    """Return what a key or a JMESPath stands for in a row, or `None`. `option` is what gave the name."""
+    data = plain(row.value)
+    if isinstance(data, Mapping) and name in data:
+        return data[name]
+    try:
+        return jmespath.search(name, data)
+    except ValueError:
+        raise InputError(f"{option} {name!r} is no key of the rows, and no JMESPath. Mend it.") from None
 
 
 def plain(value: Any, strict: bool = False) -> Json:

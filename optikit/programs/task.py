@@ -53,6 +53,12 @@ class ProgramTask:
     """How often a random program is run on each row. Each run is a query."""
     max_calls: int = 20
     """The most calls of `llm` that one row may make. A row that makes more scores lowest."""
+    group_column: str | None = None
+    """The key or JMESPath of each row's group. A group's rows are never both searched and tested on."""
+    time_column: str | None = None
+    """The key or JMESPath of each row's time. The latest rows are the test set."""
+    time_format: str | None = None
+    """How the times are written, in the codes of `strptime`, if they are ambiguous."""
 
     own_layout: ClassVar[bool] = False
     """Whether a library lays out the messages, so that ours are not what was sent."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from statistics import fmean
 from typing import Any
 
@@ -119,19 +119,31 @@ class Metric:
 
         return list(map(is_right, gold, answers, scores))
 
-    def parts(self, gold: Sequence[str], predicted: Sequence[str]) -> list[float]:
+    def parts(self, gold: Sequence[str], predicted: Sequence[str], groups: Sequence[int] = ()) -> list[float]:
         """Return values whose mean is the metric, and whose spread shows its uncertainty.
 
         For a metric that is not a mean over examples, such as BLEU, they come from a grouped jackknife.
+        It keeps together the examples that have the same number in `groups`.
         """
         if isinstance(self.of_set, Mean):
             return self.of_set.each(gold, predicted)
-        whole, groups = self.of_set(gold, predicted), min(JACKKNIFE_GROUPS, len(gold))
-        if groups == 1:
+        whole, folds = self.of_set(gold, predicted), _folds(groups or range(len(gold)), bool(groups))
+        if (count := max(folds) + 1) == 1:
             return [whole]
-        cuts = pairwise(len(gold) * n // groups for n in range(groups + 1))
-        without = [self.of_set([*gold[:a], *gold[b:]], [*predicted[:a], *predicted[b:]]) for a, b in cuts]
-        return [whole + (groups - 1) * (fmean(without) - one) for one in without]
+        kept = ([fold != n for fold in folds] for n in range(count))
+        without = [self.of_set([*compress(gold, rows)], [*compress(predicted, rows)]) for rows in kept]
+        return [whole + (count - 1) * (fmean(without) - one) for one in without]
+
+
+def _folds(groups: Sequence[int], dealt: bool) -> list[int]:
+    """Return each example's fold. Groups are `dealt` out from the largest, and lone examples go in runs."""
+    sizes = Counter(groups)
+    count = min(JACKKNIFE_GROUPS, len(sizes))
+    if dealt:
+        folds = {group: n % count for n, (group, _) in enumerate(sizes.most_common())}
+        return [folds[group] for group in groups]
+    cuts = pairwise(len(groups) * n // count for n in range(count + 1))
+    return [fold for fold, (start, end) in enumerate(cuts) for _ in range(start, end)]
 
 
 @dataclass(frozen=True)

@@ -163,6 +163,8 @@ class Result:
     """The starting prompt's balanced accuracy on the test set."""
     test_labels: tuple[str, ...] = field(default=(), repr=False)
     """The right answer for each test example."""
+    test_groups: tuple[int, ...] = field(default=(), repr=False)
+    """The number of each test example's group, if the task has a group column."""
     test_predictions: tuple[str, ...] = field(default=(), repr=False)
     """The best prompt's answer for each test example."""
     start_test_predictions: tuple[str, ...] = field(default=(), repr=False)

@@ -25,7 +25,7 @@ from optikit.tasks.catalogue import task_number
 from optikit.tasks.chat import as_chat, chat_turns
 from optikit.tasks.function import FunctionTask, installed_function
 from optikit.tasks.load import read_task
-from optikit.tasks.options import AnswerForm, ChatOptions, DataOptions
+from optikit.tasks.options import AnswerForm, ChatOptions, DataOptions, SideOptions
 from optikit.tasks.task import Task
 
 Source = NamedTask | AnyTask
@@ -196,11 +196,12 @@ def _load(
         return replace(function, name=given.get("name", function.name))
 
     if program := load_program(source.source if isinstance(source, NamedTask) else source):
-        if unused := sorted(given.keys() - {"name", "data_dir"}):
+        if unused := sorted(given.keys() - {"name", "data_dir", *SideOptions.model_fields}):
             raise InputError(
                 f"{program.name} is a program, which has its own rows and prompts. Drop {unused[0]}."
             )
-        return replace(program, name=given["name"]) if "name" in given else program
+        own = {key: x for key, x in given.items() if key != "data_dir"}
+        return replace(program, **own) if own else program
 
     def load(options: DataOptions) -> AnyTask:
         if isinstance(source, NamedTask):

@@ -14,6 +14,7 @@ from optikit.tasks.multiple_choice import as_letters
 from optikit.tasks.options import AnswerForm, DataOptions
 from optikit.tasks.readers import Table
 from optikit.tasks.roles import chat_input, choose_columns, header_warnings, message_columns
+from optikit.tasks.sides import with_sides
 from optikit.tasks.task import Origin, Task, cleaned, composed, label_key
 from optikit.tasks.template import Parsed, parse_template
 from optikit.tasks.unread import unread_warnings
@@ -44,7 +45,7 @@ def build_task(
         input_format, label = chat_columns(table, turns, options, answers)
     else:
         inputs, label = choose_columns(
-            table, named, options.label_column, answers, options.free_text, options.choices_column
+            table, named, options.label_column, answers, options.free_text, options.other_columns
         )
         joined = parsed and parsed.fields != ("input",)
         input_format = InputFormat(tuple(inputs), parsed.between if parsed and joined else None)
@@ -77,6 +78,8 @@ def build_task(
         stored_labels=stored,
         origins=origins,
     )
+    every_input = [text for texts in task.inputs_as_read for text in texts]
+    task = with_sides(task, every_input, lambda name: [x for t in tables for x in cells_of(t, name)], options)
     task = as_chat(task, turns, options) if turns else task
     inputs_named = bool(named or input_format.variables)
     notes = unread_warnings(task, inputs_named, system) + (NO_LABEL_COLUMN,) * unlabelled

@@ -56,7 +56,7 @@ def chat_columns(
     takes_input = INPUT in names or not found
     named = options.input_column if takes_input else list(found.values())
     inputs, label = choose_columns(
-        table, named, options.label_column, answers, options.free_text, options.choices_column
+        table, named, options.label_column, answers, options.free_text, options.other_columns
     )
     found = {name: column for name, column in found.items() if label not in (column, root_of(table, column))}
     if not takes_input and set(map(plain_name, options.input_column)) - set(map(plain_name, inputs)):

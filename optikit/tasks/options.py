@@ -69,7 +69,21 @@ class ChatOptions(Options):
     """A value for a variable of a chat prompt, which is the same for every row."""
 
 
-class DataOptions(ChatOptions, FileOptions):
+class SideOptions(Options):
+    heading = "The score and test sets"
+
+    group_column: Annotated[str | None, Option("NAME")] = None
+    """A column, such as a customer or a document, whose rows are alike. A group's rows are never both
+    searched and tested on, and the intervals allow for the groups."""
+    time_column: Annotated[str | None, Option("NAME")] = None
+    """A column of dates, times or rising numbers. The latest rows are the test set, and the search sees only
+    earlier ones."""
+    time_format: Annotated[str | None, Option("FORMAT")] = None
+    """How that column is written, in the codes of strptime, such as %d/%m/%Y. It is needed only if the dates
+    are ambiguous."""
+
+
+class DataOptions(SideOptions, ChatOptions, FileOptions):
     heading = "The task"
 
     name: Annotated[str | None, Option(python_only=True)] = None
@@ -98,6 +112,11 @@ class DataOptions(ChatOptions, FileOptions):
     """Your own test set, with the same columns. By default a test set is split off from the rows."""
     data_dir: Annotated[SkipValidation[str | PathLike[str] | None], Option("DIR", str, locate=beside)] = None
     """The folder that holds named tasks such as task109. By default they are downloaded."""
+
+    @property
+    def other_columns(self) -> list[str]:
+        """The columns that have another role, and so are never guessed to be the input or the label."""
+        return [*self.choices_column, *filter(None, [self.group_column, self.time_column])]
 
 
 class SamplingOptions(Options):

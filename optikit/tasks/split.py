@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from optikit.core.errors import InputError
 from optikit.tasks.options import DEFAULT_TEST_SIZE, Sampling, SamplingOptions
+from optikit.tasks.sides import apart_from, few_groups, group_numbers, latest, whole_groups
 from optikit.tasks.task import Example, Task, listed
 
 SMALL_TASK = 200
@@ -23,6 +24,8 @@ class Split:
     sampling: Sampling
     warnings: tuple[str, ...]
     free_text: bool = False
+    groups: tuple[int, ...] = ()
+    """The number of each test row's group, if the task has groups."""
 
     def score_set(self, seed: int) -> tuple[Example, ...]:
         rows = shuffled(self.pool, f"score {seed}")
@@ -37,16 +40,19 @@ def split_task(task: Task, options: SamplingOptions | None = None) -> Split:
         test, pool = _set_test_aside(task, test_size, sampling)
         warnings = _shortfalls(task, "test", test, test_size)
     else:
-        test, pool = tuple(shuffled(task.test, "test")), task.examples
+        test, pool = tuple(shuffled(task.test, "test")), apart_from(task, task.test, task.examples)
         warnings = ["The whole test file is the test set, whatever --test-size says."] * (
             test_size != DEFAULT_TEST_SIZE
         )
+        if shared := len(task.examples) - len(pool):
+            warnings.append(f"Rows left out since the test file has their group: {shared:,}.")
     if not test:
         raise InputError(f"{task.name} has too few rows for a test set. Give each label at least two.")
     if not pool:
         raise InputError(f"The test set takes every row of {task.name}. Lower --test-size.")
-    warnings += _shortfalls(task, "score", pool, score_size)
-    return Split(test, pool, score_size, sampling, tuple(warnings), task.free_text)
+    groups = group_numbers(task, test)
+    warnings += _shortfalls(task, "score", pool, score_size) + few_groups(groups)
+    return Split(test, pool, score_size, sampling, tuple(warnings), task.free_text, groups)
 
 
 def drawn(rows: Sequence[Example], size: int, by_label: bool) -> tuple[Example, ...]:
@@ -70,11 +76,16 @@ def _set_test_aside(
     # The paper fills the test set first, which can leave a scarce label nothing to be searched on.
     held_back = 0 if sampling == "paper" else 0.5 if len(task.examples) < SMALL_TASK else 0.25
     rows = shuffled(task.examples, "test")
-    groups = [rows] if task.free_text else _by_label(rows)
-    offered = [row for group in groups for row in group[math.ceil(len(group) * held_back) :][:size]]
+    if task.times:
+        offered = shuffled(latest(task, rows, min(size, int(len(rows) * (1 - held_back)))), "test")
+    elif task.groups:
+        offered = whole_groups(task, rows, max(held_back, 0.25))
+    else:
+        groups = [rows] if task.free_text else _by_label(rows)
+        offered = [row for group in groups for row in group[math.ceil(len(group) * held_back) :][:size]]
     test = drawn(offered, size, not task.free_text)
     taken = {row.input for row in test}
-    return test, tuple(row for row in rows if row.input not in taken)
+    return test, apart_from(task, test, [row for row in rows if row.input not in taken])
 
 
 def _by_label(rows: Iterable[Example]) -> list[list[Example]]:

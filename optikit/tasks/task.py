@@ -88,6 +88,10 @@ class Task:
     """Every row's input in its order, for the task and for its test file, so that a row has a number."""
     origins: tuple[Origin, ...] = field(default=(), compare=False, repr=False)
     """The tables that those rows were read from, if the task was loaded."""
+    groups: dict[str, str] = field(default_factory=dict, repr=False)
+    """A hash of each input's group, if the task has a group column."""
+    times: dict[str, float] = field(default_factory=dict, repr=False)
+    """A number for each input's time, if the task has a time column."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -201,14 +205,14 @@ def listed(labels: list[str]) -> str:
 
 def label_key(label: str) -> str:
     """Return a key that is equal for spellings of one label: `Yes.` gives `yes`, and `1.0` gives `1`."""
-    return re.sub(r"(?<=\w)[.。]$|^(-?\d+)\.0+$", r"\1", _match_key(label))
+    return re.sub(r"(?<=\w)[.。]$|^(-?\d+)\.0+$", r"\1", match_key(label))
 
 
 def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
-def _match_key(text: str) -> str:
+def match_key(text: str) -> str:
     """Return a key that is equal for texts that differ only in case, spacing or typography."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(TYPOGRAPHY)
@@ -272,7 +276,7 @@ def _deduplicate(rows: list[Example], merges: bool) -> tuple[dict[str, Example],
     found: dict[str, Example] = {}
     repeats: defaultdict[str, list[Example]] = defaultdict(list)
     for row in rows:
-        if found.setdefault(key := _match_key(row.input), row) is not row:
+        if found.setdefault(key := match_key(row.input), row) is not row:
             repeats[key].append(row)
     conflicts = 0
     for key, others in repeats.items():

@@ -22,7 +22,7 @@ from optikit.programs.evaluator import ProgramEvaluator, about_unused
 from optikit.programs.grading import Grader
 from optikit.programs.problem import ProgramProblem
 from optikit.programs.program import Program
-from optikit.programs.rows import repeated, row_of
+from optikit.programs.rows import field_of, repeated, row_of
 from optikit.programs.task import ProgramTask
 from optikit.prompts.copying import copied
 from optikit.prompts.score import Score, part_means
@@ -30,6 +30,8 @@ from optikit.results.result import Result
 from optikit.study.prepared.base import Fields, PreparedTask
 from optikit.study.prepared.gains import gain_of, largest_changes
 from optikit.study.settings import Settings
+from optikit.tasks.options import SideOptions
+from optikit.tasks.sides import with_sides
 from optikit.tasks.split import split_task
 from optikit.tasks.task import Task
 
@@ -64,6 +66,7 @@ class PreparedProgramTask(PreparedTask):
         self.content = digest(
             *(task.start.to_json(), sorted(rows.examples), rows.test and sorted(rows.test)),
             *(self._grader.name, task.repeats, task.max_calls),
+            *filter(None, [rows.groups, rows.times]),
         )
         self._versions: dict[str, str] = {}
         # Most runs of a task share their start, which is then tested once.
@@ -96,7 +99,13 @@ class PreparedProgramTask(PreparedTask):
         }
         warnings = tuple(f"{note}: {count:,}." for note, count in notes.items() if count)
         test = None if task.test_rows is None else tuple(usable[1].values())
-        return Task(task.name, None, examples, {}, warnings, test=test)
+        sides = SideOptions(**{name: getattr(task, name) for name in SideOptions.model_fields})
+        return with_sides(
+            Task(task.name, None, examples, {}, warnings, test=test),
+            [example.input for example in own + held],
+            lambda name: [field_of(row_of(example), name, "The column") for example in own + held],
+            sides,
+        )
 
     def problem(self, seed: int) -> ProgramProblem:
         task, settings = self._task, self.settings
@@ -175,6 +184,7 @@ class PreparedProgramTask(PreparedTask):
             "part_values": _part_means(after),
             "start_part_values": _part_means(before),
             "test_labels": gold,
+            "test_groups": self._split.groups,
             "test_predictions": tuple(now),
             "start_test_predictions": tuple(was),
             "reading": result.reading
@@ -185,7 +195,7 @@ class PreparedProgramTask(PreparedTask):
             "changed": largest_changes((b - a, (*map(str, row), *said)) for row, a, b, *said in moves),
             "remarks": tuple(self._remarks(problem.start, before, after)),
             "request": self.settings.request_fields() if self._model else {},
-            **gain_of(*(Sample.of_runs(gold, [], [scores]) for scores in (old, new))),
+            **gain_of(*(Sample.of_runs(gold, [], [scores], self._split.groups) for scores in (old, new))),
         }
 
     def test_value(self, problem: ProgramProblem, stored: Json) -> float:

@@ -193,6 +193,7 @@ class PreparedPromptTask(PreparedTask):
             "test_value": metric.of_set(gold, after),
             "start_test_value": metric.of_set(gold, before),
             "test_labels": tuple(map(str, gold)),
+            "test_groups": self._split.groups,
             "test_predictions": tuple(map(_plain, after)),
             "start_test_predictions": tuple(map(_plain, before)),
             "refused_rows": refused,
@@ -210,11 +211,12 @@ class PreparedPromptTask(PreparedTask):
             "changed": self._changed(before, after),
             "part_values": part_means(metric.parts(gold, after)),
             "start_part_values": part_means(metric.parts(gold, before)),
-            **self._gain(gold, before, after),
+            **self._gain(gold, before, after, self._split.groups),
         }
         if fields["gain_established"] and fields["refusals"]:
             # A gain that rests on what the server refuses says nothing of the prompt.
-            rows = [row for row in zip(gold, before, after, strict=True) if NoAnswer not in map(type, row)]
+            columns = gold, before, after, *filter(None, [self._split.groups])
+            rows = [row for row in zip(*columns, strict=True) if NoAnswer not in map(type, row)]
             fields["gain_established"] = (
                 bool(rows) and self._gain(*map(list, zip(*rows, strict=True)))["gain_established"]
             )
@@ -269,16 +271,18 @@ class PreparedPromptTask(PreparedTask):
     def _plain_evaluator(self) -> PromptEvaluator:
         return PromptEvaluator(self.settings.language_model, rules=self._rules)
 
-    def _gain(self, gold: list[str], before: list[str], after: list[str]) -> Fields:
+    def _gain(
+        self, gold: list[str], before: list[str], after: list[str], groups: Sequence[Any] = ()
+    ) -> Fields:
         """Return the prompt's gain over its start, by a paired test over the test examples."""
         scores: Fields = {}
         if self._metric.name != "balanced_accuracy":
             scores = {
-                "test_value_parts": tuple(map(float, self._metric.parts(gold, after))),
-                "start_test_value_parts": tuple(map(float, self._metric.parts(gold, before))),
+                "test_value_parts": tuple(map(float, self._metric.parts(gold, after, groups))),
+                "start_test_value_parts": tuple(map(float, self._metric.parts(gold, before, groups))),
             }
         new, old = (
-            Sample.of_runs(gold, [said], [scores.get(key, ())])
+            Sample.of_runs(gold, [said], [scores.get(key, ())], groups)
             for said, key in ((after, "test_value_parts"), (before, "start_test_value_parts"))
         )
         return scores | gain_of(old, new)
@@ -388,6 +392,7 @@ def _content(task: Task) -> str:
         sorted(task.examples),
         *own * any(own),
         *[stable_json(task.conversation)] * bool(task.conversation),
+        *filter(None, [task.groups, task.times]),
         *sorted(
             repr(row.label.row) for row in task.examples + (task.test or ()) if isinstance(row.label, InRow)
         ),
