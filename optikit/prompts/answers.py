@@ -30,11 +30,16 @@ def predictions(prompt: Prompt, outputs: Sequence[Json], labels: Sequence[str]) 
             _answer(output.get("text", "") if isinstance(output, dict) else output, output)
             for output in outputs
         ]
+    said = ("" if np.isnan(row[0]) else labels[row.argmax()] for row in label_scores(prompt, outputs))
+    return list(map(_answer, said, outputs))
+
+
+def label_scores(prompt: Prompt, outputs: Sequence[Json]) -> np.ndarray:
+    """Return an array [outputs, labels] with all that was fitted added. A row's largest is its answer."""
     scores = label_logprobs(outputs, len(prompt.labels)) + np.asarray(prompt.offsets or 0.0)
     if readout := prompt.readout:
         scores += np.nan_to_num(token_logprobs(outputs, readout.tokens) - readout.means) @ readout.weights
-    said = ("" if np.isnan(row[0]) else labels[row.argmax()] for row in scores)
-    return list(map(_answer, said, outputs))
+    return scores
 
 
 def _answer(text: str, output: Json) -> str:
