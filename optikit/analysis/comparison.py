@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
+from textwrap import shorten
 from typing import Literal, get_args
 
 import numpy as np
@@ -13,7 +14,7 @@ from optikit.core.budget import Budget, Spend, StopReason
 from optikit.core.errors import InputError, choices
 from optikit.core.storage import Json, digest
 from optikit.results.options import SignificanceTest
-from optikit.results.result import Result
+from optikit.results.result import Result, notebook_display
 
 USUAL_BASELINES = ("no-search", "random")
 SPENT = (*Spend._fields, "trained_parameters", "total_tokens")
@@ -69,7 +70,7 @@ class Row:
         return sorted({run.uses for run in self.runs if run.uses})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
     """A table that compares methods over runs with the same model, budget and settings.
 
@@ -92,6 +93,15 @@ class Comparison:
     """One row for each method, with its `name`, its `values` by task, its `mean` and its `gain`."""
     notes: list[str]
     """Remarks for the reader, such as which seeds or tasks were left out."""
+
+    def __repr__(self) -> str:
+        rows, tasks = (
+            shorten(", ".join(x), 60, placeholder="…") for x in ([r.name for r in self.rows], self.tasks)
+        )
+        return f"<Comparison of {rows} on {tasks}>"
+
+    def _repr_html_(self) -> str | None:
+        return notebook_display(self)
 
     @property
     def numeric(self) -> bool:

@@ -28,9 +28,13 @@ class Stratum(NamedTuple):
 class ScoreTest:
     """Asks how far below the observed mean the true mean could be. Negate the values to ask how far above."""
 
-    def __init__(self, strata: Sequence[Stratum], design_effect: float = 1.0) -> None:
-        """`design_effect` multiplies the variance, for examples that are not independent."""
-        self._inflation = design_effect**0.5
+    def __init__(self, strata: Sequence[Stratum], design_effect: float = 1.0, at_once: float = 1.0) -> None:
+        """The last two are for examples that come in groups.
+
+        Args:
+            design_effect: How many times the groups multiply the variance that the sample shows.
+            at_once: How many examples a loss that the sample missed may strike together.
+        """
         kinds = [np.unique(x.values / x.reach, return_counts=True) for x in strata]
         self._stratum = np.repeat(np.arange(len(strata)), [len(counts) for _, counts in kinds])
         self._counts = np.concatenate([counts for _, counts in kinds])
@@ -39,6 +43,8 @@ class ScoreTest:
         self._weights = np.array([x.weight * x.reach for x in strata])
         self._sizes = self._sums(self._counts)
         self.mean = float(sum(x.weight * x.values.mean() for x in strata))
+        self._design_effect, self._at_once = design_effect, max(at_once, design_effect)
+        self._own_variance = self._moments(LEAST_TILT)[1]
 
     def error_at_zero(self) -> float:
         """Return the standard error that the observed mean, a positive one, has if the true mean is zero."""
@@ -61,7 +67,13 @@ class ScoreTest:
         return self._population(brentq(at, LEAST_TILT, MOST_TILT, xtol=1e-8))
 
     def _population(self, tilt: float) -> tuple[float, float]:
-        """Return the mean and the standard error of the likeliest population under a Lagrange multiplier.
+        """Return a population's mean and the standard error of a sample from it."""
+        mean, variance = self._moments(tilt)
+        shown = min(variance, self._own_variance)
+        return mean, (self._design_effect * shown + self._at_once * (variance - shown)) ** 0.5
+
+    def _moments(self, tilt: float) -> tuple[float, float]:
+        """Return the mean and its variance in the likeliest population under a Lagrange multiplier.
 
         In it a value has the share `count / (floor + tilt * weight * height)`. Each stratum's floor makes its
         shares add up to one. Where no floor of zero or more can, the rest goes to the worst loss.
@@ -79,8 +91,7 @@ class ScoreTest:
         variances = np.maximum(self._sums(shares * self._heights**2) - means**2, 0)
         # Bessel's correction, which one value borrows from two, up to the most that bounded values can vary.
         variances = np.minimum(variances * (1 + 1 / np.maximum(self._sizes - 1, 1)), 1)
-        error = float(self._weights**2 @ (variances / self._sizes)) ** 0.5
-        return float(self._weights @ (means - 1)), self._inflation * error
+        return float(self._weights @ (means - 1)), float(self._weights**2 @ (variances / self._sizes))
 
     def _sums(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._stratum, values)

@@ -34,6 +34,8 @@ class Sample:
     """How far one example could move a column between two prompts. It is 0 if there are no examples."""
     groups: np.ndarray | None = None
     """A number for each column. Columns with the same one are alike, as one customer's rows are."""
+    group_size: float = 1.0
+    """The size of the group that an example is in, on average."""
 
     @classmethod
     def balanced(cls, values: np.ndarray, labels: Sequence[str]) -> "Sample":
@@ -65,7 +67,8 @@ class Sample:
         # A jackknife's columns are made of whole groups, so each is a group itself.
         columns = sample.values.shape[1]
         numbers = groups if len(groups) == columns else range(columns)
-        return replace(sample, groups=np.unique(numbers, return_inverse=True)[1])
+        size = sum(count**2 for count in Counter(groups).values()) / len(groups)
+        return replace(sample, groups=np.unique(numbers, return_inverse=True)[1], group_size=size)
 
     def example_variances(self, tasks: int) -> Sequence[tuple[float, float]]:
         """Return the parts of the variance that it gives a mean over tasks, with their degrees of freedom."""
@@ -141,8 +144,8 @@ def confirmed(found: Interval, samples: Sequence[Sample]) -> Interval:
 def lower_bound(sample: Sample, level: float = LEVEL / 2) -> float | None:
     """Return a value that the true difference lies below with at most this chance, if the rows can tell.
 
-    Unlike an interval of `paired`, it always allows for a loss that the test set missed. So it can show that
-    one prompt is no worse than another.
+    Unlike an interval of `paired`, it always allows for a loss that the test set missed, even of a whole
+    group. So it can show that one prompt is no worse than another.
     """
     from scipy.special import ndtri, stdtrit
 
@@ -150,7 +153,8 @@ def lower_bound(sample: Sample, level: float = LEVEL / 2) -> float | None:
         return None
     found, sample = t_interval([sample]), replace(sample, reach=sample.reach or 100.0)
     by_t = (found.value - x.error * stdtrit(x.degrees_of_freedom, 1 - level) for x in found.spreads)
-    return float(min([_score_test([sample], 1).lower_bound(float(ndtri(1 - level))), *by_t]))
+    by_score = _score_test([sample], 1, sample.group_size).lower_bound(float(ndtri(1 - level)))
+    return float(min([by_score, *by_t]))
 
 
 def t_interval(samples: Sequence[Sample]) -> Interval:
@@ -187,13 +191,13 @@ def _reach(scores: np.ndarray, labels: Sequence[str]) -> float:
     return 100.0 * scores.shape[1] / (len(counts) * min(counts.values()))
 
 
-def _score_test(samples: Sequence[Sample], sign: int) -> ScoreTest:
+def _score_test(samples: Sequence[Sample], sign: int, at_once: float = 1.0) -> ScoreTest:
     """Groups enlarge its variance by as much as they enlarge the t-test's."""
     grouped, alone = (
         sum(variance for sample in some for variance, _ in sample.example_variances(len(samples)))
         for some in (samples, [replace(sample, groups=None) for sample in samples])
     )
-    return ScoreTest(_strata(samples, sign), max(grouped / alone, 1.0) if alone else 1.0)
+    return ScoreTest(_strata(samples, sign), max(grouped / alone, 1.0) if alone else 1.0, at_once)
 
 
 def _strata(samples: Sequence[Sample], sign: int) -> list[Stratum]:

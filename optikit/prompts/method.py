@@ -42,6 +42,8 @@ class PromptMethod(Method):
     """Whether the method can also optimize a plain function."""
     takes_programs: ClassVar[bool] = False
     """Whether the method takes all of a program's prompts at once. Otherwise it is given them in turn."""
+    shortens: ClassVar[bool] = False
+    """Whether its aim is a shorter prompt. It then has an option `margin`, by which its result is judged."""
 
     mode: Mode | None = None
     """What the prompt contains. The default is the instruction, with examples if `shots` asks for some."""
@@ -230,7 +232,7 @@ def require_room(problem: PromptProblem, prompt: Prompt) -> None:
         raise Refused(
             f"Its prompt or its examples would lack the variable {lost[0]!r}, which holds a part of each row."
         )
-    if not problem.fits(prompt):
+    if not replace(problem, max_prompt_tokens=None).fits(prompt):
         fix = "Lower shots" if prompt.examples else "Shorten the instruction"
         raise Refused(
             f"The prompt takes {problem.count_tokens(prompt)[0]:,} tokens before any input, and the model "

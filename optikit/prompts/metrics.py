@@ -14,7 +14,7 @@ from optikit.core.plugins import load_function
 from optikit.prompts import json_metrics, text_metrics
 from optikit.prompts.answers import NoAnswer
 from optikit.prompts.judge import Rubric
-from optikit.prompts.options import JUDGE, MetricSource
+from optikit.prompts.options import JUDGE, OF_ONE_LABEL, MetricSource
 from optikit.prompts.user_metric import UserMetric, rights_of
 from optikit.tasks.task import references
 
@@ -205,5 +205,6 @@ def find_metric(source: MetricSource | None, free_text: bool) -> Metric:
     name = str(source or next(iter(known))).lower().replace("-", "_")
     if name not in known:
         kind, fix = ("free text", "") if free_text else ("labels", "Pass --free-text. " * (name in FOR_TEXT))
-        raise InputError(f"There is no metric {source!r} for {kind}. {fix}{choices(name, known)}")
+        names = [*known, *OF_ONE_LABEL * (not free_text)]
+        raise InputError(f"There is no metric {source!r} for {kind}. {fix}{choices(name, names)}")
     return METRICS[name]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, SkipValidation
+from pydantic import BeforeValidator, Field, SkipValidation
 
 from optikit.core.options import Option, Options, beside, beside_if_code, beside_if_there
 from optikit.models.options import ModelSource, Price, prices_of
@@ -15,12 +15,19 @@ Start = Literal["task", "agnostic"]
 MetricSource = str | Callable[..., Any]
 
 JUDGE = "judge:"
+DEFAULT_MARGIN = 2.0
+OF_ONE_LABEL = ("precision", "recall", "f1")
 
 
 def _metric_beside(home: Path, name: str) -> str:
     if name.startswith(JUDGE):
         return JUDGE + beside(home, name.removeprefix(JUDGE))
     return beside_if_code(home, name)
+
+
+def _as_label(given: Any) -> Any:
+    """In Python a label may be the number or the boolean that the rows hold."""
+    return str(given).lower() if isinstance(given, int) else given
 
 
 def answer_form(metric: MetricSource | None) -> AnswerForm:
@@ -45,14 +52,25 @@ class PromptOptions(Options):
     """The instruction to begin from: the task's own, or a sentence that only lists the labels."""
 
 
+class LengthOptions(Options):
+    heading = "The budget of each run"
+
+    max_prompt_tokens: Annotated[int | None, Field(ge=1)] = None
+    """The most tokens that a searched prompt may have, with its examples and without the input. In a program
+    it holds for each prompt."""
+
+
 class MetricOptions(Options):
     heading = "The task"
 
     metric: Annotated[SkipValidation[MetricSource | None], Option("NAME", str, locate=_metric_beside)] = None
-    """For labels, balanced_accuracy (the default), accuracy or macro_f1. For free text, chrf (the default),
-    bleu, rouge_l, token_f1, exact_match or number. json_fields compares objects, set_f1 lists of labels, and
-    judge:RUBRIC_FILE has a model grade each reply. Your own is file.py:function.
-    In Python it may be the function."""
+    """For labels, balanced_accuracy (the default), accuracy, macro_f1, or the precision, recall or f1 of the
+    positive label. For free text, chrf (the default), bleu, rouge_l, token_f1, exact_match or number.
+    json_fields compares objects, set_f1 lists of labels, and judge:RUBRIC_FILE has a model grade each reply.
+    Your own is file.py:function. In Python it may be the function."""
+    positive: Annotated[str | None, BeforeValidator(_as_label), Option("LABEL")] = None
+    """The label that you are looking for. Its precision, recall and F1 are shown at the file's own mix of
+    labels, and can be the metric."""
 
 
 class JudgeOptions(Options):

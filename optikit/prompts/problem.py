@@ -45,6 +45,8 @@ class PromptProblem(Problem[Prompt, Example]):
     """What `domain` lets a method vary."""
     metric: Metric = METRICS["balanced_accuracy"]
     _helper_prices: dict[str, float | None] = field(default_factory=dict, repr=False)
+    max_prompt_tokens: int | None = field(default=None, kw_only=True)
+    """The user's limit on a prompt's length, which `fits` checks."""
 
     def domain(self, ask: Ask | None = None) -> Domain:
         paraphraser = self.helpers.paraphraser(self.vary.paraphraser)
@@ -125,5 +127,6 @@ class PromptProblem(Problem[Prompt, Example]):
         return self._model.count_tokens([prompt.render(text) for text in inputs])
 
     def fits(self, prompt: Prompt) -> bool:
-        """Whether the prompt has a place for the input, and leaves room for it in the context."""
-        return not prompt.lacking_variables and self.count_tokens(prompt)[0] + MIN_INPUT_TOKENS <= self.room
+        """Whether the prompt has a place for the input, leaves room for it, and is within any limit."""
+        most = min(self.room - MIN_INPUT_TOKENS, self.max_prompt_tokens or self.room)
+        return not prompt.lacking_variables and self.count_tokens(prompt)[0] <= most

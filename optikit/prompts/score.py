@@ -1,7 +1,7 @@
 """What a metric says of one output."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Any, Self, SupportsFloat
@@ -66,6 +66,12 @@ def part_means(scores: Sequence[float | None]) -> dict[str, float]:
         values.setdefault(name, []).append(value)
     lost = [0.0] * (len(scores) - len(given))
     return {name: fmean(x + lost * (len(x) == len(given))) for name, x in sorted(values.items())}
+
+
+def one_point(scores: Iterable[float]) -> float:
+    """Return a hundredth of the scale that these scores are on, which is taken to end at 1, 10 or 100."""
+    most = max(map(abs, scores))
+    return 0.01 if most <= 1 else 0.1 if most <= 10 else 1.0
 
 
 def _as_number(value: object) -> float:

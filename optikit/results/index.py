@@ -36,6 +36,7 @@ class Index(BaseModel):
     seeds: list[int] = []
     baseline: str | None = None
     significance_test: SignificanceTest | None = None
+    margin: float | None = None
 
     def conflict(self, new: Self, alone: bool) -> str | None:
         """Say what the folder holds that `new` conflicts with, if anything.
@@ -75,6 +76,7 @@ class Index(BaseModel):
             methods=new.methods if self.methods.keys() <= new.methods.keys() else self.methods | new.methods,
             baseline=new.baseline or self.baseline,
             significance_test=new.significance_test or self.significance_test,
+            margin=new.margin or self.margin,
             seeds=sorted({*self.seeds, *new.seeds}),
         )
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sized
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,7 +14,7 @@ from optikit.core.storage import Damaged, digest
 from optikit.results.folder import RESULT, STUDY, read_index, read_result, run_for_budget, seed_folders
 from optikit.results.index import Index
 from optikit.results.options import SignificanceTest
-from optikit.results.result import Result
+from optikit.results.result import Result, notebook_display
 
 if TYPE_CHECKING:
     import pandas
@@ -45,6 +45,8 @@ NESTED_FIELDS = {
         "request",
     ),
     *("program", "start_program", "prompts", "part_values", "start_part_values"),
+    *("real_mix", "start_real_mix", "confidence", "shortening", "row_cost"),
+    *("test_groups", "seen_rows", "score_set_hashes"),
 }
 
 
@@ -55,10 +57,12 @@ class Results(list[Result]):
         baseline: The method that the study named as its baseline, if it named one.
         significance_test: The study's test of differences, "t" or "bootstrap".
         notes: Remarks to show under its tables, such as that the study is unfinished.
+        margin: The margin for its table of pairs, if it named one.
         folder: The folder that the runs have just been saved in, if any.
     """
 
     folder: Path | None = None
+    margin: float | None = None
 
     def __init__(
         self,
@@ -73,6 +77,20 @@ class Results(list[Result]):
     def __getitem__(self, at: Any) -> Any:
         found = super().__getitem__(at)
         return Results(found, self.baseline, self.significance_test) if isinstance(at, slice) else found
+
+    def __repr__(self) -> str:
+        counts: dict[str, Sized] = {
+            "run": self,
+            "task": {x.task for x in self},
+            "method": {x.title for x in self},
+            "seed": {x.seed for x in self},
+        }
+        counts |= {"model": {x.model for x in self if x.model}}
+        parts = [f"{len(x)} {word}{'s' * (len(x) != 1)}" for word, x in counts.items() if x]
+        return f"<Results: {', '.join(parts) or 'no runs'}>"
+
+    def _repr_html_(self) -> str | None:
+        return notebook_display(self)
 
     def to_frame(self) -> "pandas.DataFrame":
         """Return a pandas table with a row for each run, and a column for each setting and simple field."""
@@ -112,12 +130,14 @@ def load_results(*folders: str | PathLike[str]) -> Results:
     if repeats:
         log.warning("Runs that stand in more than one folder count once: %d.", repeats)
     baseline = next(filter(None, (index.baseline for index in indexes.values())), None)
-    return Results(
+    results = Results(
         _with_unique_names(list(runs.values())),
         baseline,
         next(iter(indexes.values())).significance_test,
         _unfinished_notes(indexes.values(), runs.values()),
     )
+    results.margin = next(iter(indexes.values())).margin
+    return results
 
 
 def load_result(folder: ResultSource) -> Result:

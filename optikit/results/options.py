@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from optikit.core.options import Option, Options
 
 SignificanceTest = Literal["t", "bootstrap"]
@@ -14,3 +16,6 @@ class TableOptions(Options):
     """The method that gains are measured against. The default is no-search, or else the first."""
     significance_test: SignificanceTest | None = None
     """The test of a difference between methods. The default is t, and bootstrap is the GrIPS paper's."""
+    margin: Annotated[float | None, Field(gt=0, le=100), Option("POINTS")] = None
+    """How many points of the metric a shorter prompt, or a cheaper pair of a prompt and a model, may lose.
+    The default is 2."""

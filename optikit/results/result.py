@@ -6,16 +6,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from optikit.core.budget import Budget, StopReason
+from optikit.core.errors import InputError
 from optikit.core.storage import Json, stable_json
+from optikit.models.base import Model
 from optikit.models.messages import text_of
 from optikit.programs.program import Program
 from optikit.prompts.prompt import Prompt
+from optikit.results.findings import Confidence, RealMix, RowCost, Shortening
 from optikit.results.history import History
 from optikit.tasks.columns import InputFormat
 
 WEIGHTS = "weights"
 METRIC_WORDS = {
     "macro_f1": "macro-F1",
+    "f1": "F1",
     "token_f1": "token F1",
     "rouge_l": "ROUGE-L",
     "bleu": "BLEU",
@@ -35,7 +39,17 @@ class Change(NamedTuple):
     after: str
 
 
-@dataclass(frozen=True, kw_only=True)
+def notebook_display(thing: object) -> str | None:
+    """Reports are built on results, so a result reaches them only through the public interface."""
+    import optikit
+
+    try:
+        return optikit.to_html(thing)  # type: ignore[arg-type]
+    except InputError:  # Runs that share no table are shown by their `repr`.
+        return None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """The outcome of one run: what it found, how good that is, and what it spent.
 
@@ -95,6 +109,8 @@ class Result:
     """The money that the search spent."""
     test_money: float = 0.0
     """The money that the test spent. `money` leaves it out, but the cap on money covers both."""
+    test_seconds: float | None = field(default=None, compare=False)
+    """The time that the test took."""
     helper_money: float = field(default=0.0, compare=False)
     """The part of `money` that went to helper models."""
     tokens_read: int = field(default=0, compare=False)
@@ -161,6 +177,30 @@ class Result:
     """The starting prompt's accuracy on the test set."""
     start_test_balanced_accuracy: float | None = None
     """The starting prompt's balanced accuracy on the test set."""
+    positive: str | None = None
+    """The label that is looked for, if one was named."""
+    real_mix: RealMix | None = None
+    """The best prompt's figures at the file's own mix of labels, if the test set has another."""
+    start_real_mix: RealMix | None = None
+    """The same for the start."""
+    confidence: Confidence | None = None
+    """How well the best prompt's confidence is calibrated, and its accuracy by the share of rows answered."""
+    shortening: Shortening | None = None
+    """For `shorten`, the tokens and money saved, and whether the new prompt is established to be no worse."""
+    given: str | None = None
+    """The file or the stored result that the prompt came from, if it was only tested."""
+    row_cost: RowCost | None = field(default=None, compare=False)
+    """For such a prompt, the tokens, money and time that one row took."""
+    earlier_test_value: float | None = None
+    """For a stored result that is tested again, its test value when it was made."""
+    seen_rows: tuple[int, ...] | None = None
+    """The numbers of the test rows that its search saw, or `None` if that is not known."""
+    unseen_test_value: float | None = None
+    """The test value without those rows, if there are any."""
+    score_set_hashes: tuple[str, ...] | None = None
+    """A hash of each input that the search could see. Runs of version 0.1.0 have `None`."""
+    fail_under: float | None = field(default=None, compare=False)
+    """The least test value that `evaluate` was told to accept."""
     test_labels: tuple[str, ...] = field(default=(), repr=False)
     """The right answer for each test example."""
     test_groups: tuple[int, ...] = field(default=(), repr=False)
@@ -209,6 +249,21 @@ class Result:
 
     folder: str | None = None
     """The folder that holds the run's journal, result and `prompt.txt`, if the run was saved."""
+
+    def __repr__(self) -> str:
+        about = f"{self.title[:40]} on {self.task[:40]}"
+        if self.value is None:
+            return f"<Result: {about}, {self.stop_reason}>"
+        name = self.metric_words[:30] if self.model else "value"
+        start = (
+            "" if self.start_test_value is None or self.is_unchanged else f"{self.start_test_value:.4g} -> "
+        )
+        return (
+            f"<Result: {about}, {name} {start}{self.value:.4g}, {self.queries:,} queries, {self.stop_reason}>"
+        )
+
+    def _repr_html_(self) -> str | None:
+        return notebook_display(self)
 
     @property
     def budget(self) -> int:
@@ -265,6 +320,13 @@ class Result:
         )
 
     @property
+    def passed(self) -> bool | None:
+        """Whether the test value reached `fail_under`, or `None` if none was given."""
+        if self.fail_under is None:
+            return None
+        return self.test_value is not None and round(self.test_value, 9) >= self.fail_under
+
+    @property
     def metric_words(self) -> str:
         """The metric's name as reports print it, such as "balanced accuracy"."""
         return METRIC_WORDS.get(self.metric, self.metric.replace("_", " "))
@@ -298,8 +360,13 @@ class Result:
         plain |= {key: stable_json(kept[key]) for key in ("start", "prompt")}
         plain["changed"] = [change._asdict() for change in self.changed]
         return plain | {
-            key: getattr(self, key) for key in ("budget", "instruction", "prompts", "uses", "gain")
+            key: getattr(self, key) for key in ("budget", "instruction", "prompts", "uses", "gain", "passed")
         }
+
+    def was_made_on(self, model: Model) -> bool:
+        """Whether this is the run's own model, as far as its name and its kind show."""
+        own = Path(str(self.settings.get("model"))).name, "base_url" in self.settings
+        return own == (Path(model.name).name, model.served)
 
     def untested(self, budgets: Sequence[int]) -> list[int]:
         """Return those of `budgets` that are smaller than the run's and not yet in `test_at`.

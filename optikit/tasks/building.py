@@ -29,6 +29,7 @@ def build_task(
     system: str | None,
     answers: AnswerForm,
     default: str | None = None,
+    labels_known: bool = False,
 ) -> Task:
     """`tables` are the task's own and any test file's. `default` is the instruction, if none is given."""
     table, parsed = tables[0], _template(options)
@@ -65,7 +66,8 @@ def build_task(
     elif answers == "own" and any(isinstance(x, JsonAnswer) for file in origins for x in file.labels):
         answers = "own" if options.free_text else "json"
     free_text = options.free_text or answers in ("json", "optional")
-    task = cleaned(name, own, (instruction or "").strip() or None, free_text, next(iter(held), None), answers)
+    instruction, test = (instruction or "").strip() or None, next(iter(held), None)
+    task = cleaned(name, own, instruction, free_text, test, answers, labels_known=labels_known)
     wanted = *named, *filter(None, [options.label_column]), *input_format.variables
     task = replace(
         task,

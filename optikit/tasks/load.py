@@ -26,13 +26,18 @@ TRIAL_ROWS = 3000
 
 
 def read_task(
-    source: Any, options: DataOptions, system: str | None = None, answers: AnswerForm = "text"
+    source: Any,
+    options: DataOptions,
+    system: str | None = None,
+    answers: AnswerForm = "text",
+    labels_known: bool = False,
 ) -> Task:
     """Read a file, a catalogued name or a table in Python. A source of `None` is the bundled example.
 
     Args:
         system: The model's system message, which the option `search_system` searches.
         answers: What the metric wants of the right answers.
+        labels_known: Whether a stored result says what the labels are, so that any few rows will do.
     """
     if options.instruction is not None and not options.instruction.strip():
         raise InputError("The instruction is empty. Say in a sentence or two what the model should do.")
@@ -44,7 +49,7 @@ def read_task(
     name = options.name or (source.stem if isinstance(source, Path) else "table")
     layout = Layout(**options.given(FileOptions), wanted=wanted)
     tables = [read_table(x, layout) for x in (source, options.test_file) if x is not None]
-    build = partial(build_task, name, system=system, default=default)
+    build = partial(build_task, name, system=system, default=default, labels_known=labels_known)
     try:
         return build(tables, options, answers=answers)
     except InputError as error:

@@ -95,7 +95,7 @@ def apart_from(task: Task, test: Sequence[Example], rows: Sequence[Example]) -> 
     if not rows and (task.groups or task.times):
         raise InputError(
             f"Every row of {task.name} shares a group or a time with the test set, "
-            "so none is left to search on. Make the test set smaller, or drop --group-column or --time-column."
+            "so none is left to search on. Test on fewer, or drop --group-column or --time-column."
         )
     return tuple(rows)
 

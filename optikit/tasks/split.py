@@ -55,6 +55,16 @@ def split_task(task: Task, options: SamplingOptions | None = None) -> Split:
     return Split(test, pool, score_size, sampling, tuple(warnings), task.free_text, groups)
 
 
+def all_for_testing(task: Task, size: int | None) -> Split:
+    """Hold nothing back, for a prompt that is only tested. Without a `size`, every row is tested on."""
+    rows = shuffled(task.test or task.examples, "test")
+    if size and task.times:
+        rows = sorted(rows, key=lambda row: -task.times[row.input])[:size]
+    test = drawn(rows, size or len(rows), not task.free_text)
+    groups = group_numbers(task, test)
+    return Split(test, (), 0, "balanced", tuple(few_groups(groups)), task.free_text, groups)
+
+
 def drawn(rows: Sequence[Example], size: int, by_label: bool) -> tuple[Example, ...]:
     return balanced(rows, size) if by_label else tuple(rows[:size])
 

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from optikit.core.errors import InputError
+from optikit.core.storage import digest
 from optikit.tasks.answers import JsonAnswer, References, references
 from optikit.tasks.columns import InputFormat
 from optikit.tasks.conversation import Conversation
@@ -99,6 +100,12 @@ class Task:
         return tuple(self.label_counts)
 
     @property
+    def mix(self) -> dict[str, float]:
+        """Each label's share of the file's rows, or of the test file's if there is one."""
+        counts = Counter(str(row.label) for row in self.test) if self.test else Counter(self.label_counts)
+        return {label: max(counts[label] / counts.total(), 1e-9) for label in self.labels}
+
+    @property
     def free_text(self) -> bool:
         """Whether the answers are free text, and not one of a fixed set of labels."""
         return not self.label_counts
@@ -156,8 +163,12 @@ def cleaned(
     test_rows: Iterable[tuple[str, str]] | None,
     answers: AnswerForm = "text",
     kind: type[Task] = Task,
+    labels_known: bool = False,
 ) -> Task:
-    """Build a task. With `optional` answers a row needs none, and with `json` answers an input has one."""
+    """Build a task. With `optional` answers a row needs none, and with `json` answers an input has one.
+
+    With `labels_known`, a stored result says what the labels are, so the rows may hold any few of them.
+    """
     if instruction and len(instruction) > MAX_INSTRUCTION:
         raise InputError(
             f"The instruction is over the limit of {MAX_INSTRUCTION:,} characters. "
@@ -183,8 +194,9 @@ def cleaned(
     kept = tuple(row for key, row in examples.items() if key not in test)
     if test_rows is not None and not (test and kept):
         raise InputError(f"{name} and its test file each need usable rows of their own. Check both files.")
-    _check_labels(name, counts, kept, free_text)
-    warnings = [f"{note}: {count:,}." for note, count in notes.items() if count] + _label_warnings(counts)
+    doubted = {} if labels_known else counts
+    _check_labels(name, doubted, kept, free_text or labels_known)
+    warnings = [f"{note}: {count:,}." for note, count in notes.items() if count] + _label_warnings(doubted)
     own_test = None if test_rows is None else tuple(test.values())
     counts = dict(sorted(counts.items()))
     return kind(
@@ -206,6 +218,11 @@ def listed(labels: list[str]) -> str:
 def label_key(label: str) -> str:
     """Return a key that is equal for spellings of one label: `Yes.` gives `yes`, and `1.0` gives `1`."""
     return re.sub(r"(?<=\w)[.。]$|^(-?\d+)\.0+$", r"\1", match_key(label))
+
+
+def input_hash(text: str) -> str:
+    """Return what a result keeps of an input that its search saw. Near-identical inputs share it."""
+    return digest(match_key(text))[:12]
 
 
 def composed(text: str) -> str:

@@ -1,0 +1,38 @@
+"""Tests of non-inferiority: whether one prompt is at most a margin worse than another."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from optikit.analysis.statistics import LEVEL, Sample, lower_bound
+from optikit.prompts.score import one_point
+from optikit.results.findings import Shortening
+from optikit.results.result import Result
+
+
+def worst_gain(old: Sample, new: Sample, claims: int = 1) -> float | None:
+    """Return the least that the true gain can be, or `None` if the rows cannot tell.
+
+    It is the lower end of a 95% interval. If this is one of over two `claims`, it is lower still, so that the
+    chance of any false one stays under 5%.
+    """
+    difference = replace(new, values=new.values - old.values, reach=max(old.reach, new.reach))
+    return lower_bound(difference, LEVEL / max(claims, 2))
+
+
+def in_units(margin: float, runs: Iterable[Result]) -> float:
+    """Turn a margin in points into the units of these runs' metric."""
+    scores = [x for run in runs for x in (*run.test_value_parts, *run.start_test_value_parts)]
+    return margin * one_point(scores) if scores else margin
+
+
+def shortening_of(run: Result, margin: float, tokens: Sequence[int], money_saved: float | None) -> Shortening:
+    """`tokens` has the length of the start and then of the result."""
+    old, new = (
+        Sample.of_runs(run.test_labels, [said], [parts], run.test_groups)
+        for said, parts in (
+            (run.start_test_predictions, run.start_test_value_parts),
+            (run.test_predictions, run.test_value_parts),
+        )
+    )
+    margin, worst = in_units(margin, [run]), 0.0 if run.is_unchanged else worst_gain(old, new)
+    return Shortening(margin, worst, worst is not None and worst > -margin, tokens[0], tokens[1], money_saved)
