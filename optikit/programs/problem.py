@@ -26,6 +26,7 @@ class ProgramProblem(Problem[Program, Example]):
     _model: Model = field(repr=False)
     device: str = "auto"
     _helper_prices: dict[str, float | None] = field(default_factory=dict, repr=False)
+    max_prompt_tokens: int | None = field(default=None, kw_only=True)
 
     def score(self, candidate: Program, examples: Sequence[Example], outputs: Sequence[Json]) -> float:
         return round(fmean(output["score"] for output in outputs), 9)

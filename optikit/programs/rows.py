@@ -51,6 +51,11 @@ class Row(str):
         rest = isinstance(fields, dict) and {key: x for key, x in fields.items() if not _ID.fullmatch(key)}
         return digest(rest or fields)
 
+    @property
+    def hash(self) -> str:
+        """What a result keeps of a row that its search saw."""
+        return self.but_for_ids[:12]
+
     def again(self, repeat: int) -> "Row":
         made = Row(f"{self} (run {repeat + 1})" if repeat else self)
         made.value, made.id, made.repeat = self.value, self.id, repeat

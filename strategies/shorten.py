@@ -1,0 +1,128 @@
+"""The `shorten` method: it takes parts out of a prompt for as long as that does no harm."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from optikit.core.budget import Budget, StopReason
+from optikit.core.errors import Refused
+from optikit.core.method import Several
+from optikit.core.problem import Problem
+from optikit.core.run import Run
+from optikit.programs.lengths import is_within_limit
+from optikit.programs.problem import ProgramProblem
+from optikit.programs.view import OnePrompt
+from optikit.prompts.method import PromptMethod, require_queries
+from optikit.prompts.options import DEFAULT_MARGIN
+from optikit.prompts.prompt import Prompt
+from optikit.prompts.removals import Part, removals
+from optikit.prompts.score import one_point
+
+# A candidate is first tried on a third of the score set, if that is at least so many examples.
+LEAST_FIRST_LOOK = 20
+WIDEST_MARGIN = 400
+
+
+class Shorten(PromptMethod):
+    """Finds a shorter prompt that is no worse, by removing examples, sections, sentences and phrases."""
+
+    needs = "a labelled task with an instruction, or a program"
+    takes_programs = shortens = True
+
+    margin: PositiveFloat = DEFAULT_MARGIN
+    """How many points of the metric the shorter prompt may lose. --margin also sets it."""
+    parts: Several[Part] = get_args(Part)
+    """The kinds of part to remove, in the order in which they are tried."""
+    evidence: NonNegativeFloat = 1.0
+    """How many standard errors a removal must stay inside the margin by, on the score set. Less gives a
+    shorter prompt, which is less likely to pass the test."""
+
+    def check(self, problem: Problem, budget: Budget) -> None:
+        require_queries(budget, 2 * len(problem.examples), "scoring the start and one shorter prompt")
+        if isinstance(problem, ProgramProblem):
+            self.require_own_start(shows_examples=False)
+        elif not (problem.start.instruction or problem.start.examples):
+            raise Refused("The prompt has no instruction or example to remove. Give --instruction.")
+
+    def search(self, run: Run) -> StopReason:
+        search = _Search(run, self.margin, self.evidence)
+        while True:
+            before = search.best
+            for part in self.parts:
+                for name in search.names:
+                    search.remove(name, part)
+            if search.best != before:
+                continue
+            if is_within_limit(run.problem, search.best) or search.margin > WIDEST_MARGIN:
+                return StopReason.EXHAUSTED
+            search.margin *= 2  # The limit on length comes first. The test then shows what it has cost.
+
+
+class _Search:
+    def __init__(self, run: Run, margin: float, evidence: float) -> None:
+        self._run, self._problem, self._evidence = run, run.problem, evidence
+        self._first_margin = self.margin = margin
+        self.best, self._steps = run.problem.start, list[dict[str, str]]()
+        [outputs] = run.evaluate([self.best])
+        self._recommend()
+        self._point = one_point(self._merits(self.best, run.problem.examples))
+        self.names: Sequence[str | None] = [None]
+        if isinstance(run.problem, ProgramProblem):
+            # Nothing would show the harm of cutting a prompt that no row uses.
+            self.names = [name for name in self.best.texts if any(name in x["used"] for x in outputs)]
+
+    def remove(self, name: str | None, part: Part) -> None:
+        """Try to remove all such parts at once. Where that does harm, try each half, and so on."""
+        found = removals(
+            self._prompt(self.best, name), part, self._prompt(self._problem.start, name).instruction
+        )
+        gone: list[int] = []
+        chunks = [range(len(found.names))] if found.names else []
+        while chunks and not (self.margin > self._first_margin and is_within_limit(self._problem, self.best)):
+            chunk = chunks.pop()
+            prompt = found.without([*gone, *chunk])
+            candidate = self.best.changed(name, instruction=prompt.instruction) if name else prompt
+            if _size(prompt) < _size(self._prompt(self.best, name)) and self._is_harmless(candidate):
+                gone += chunk
+                where = {"prompt": name} if name else {}
+                self._steps += [{**where, "edit": "del", "phrase": found.names[n]} for n in chunk]
+                self.best = candidate
+                self._recommend()
+            elif len(chunk) > 1:
+                # The later half goes first, since a prompt tends to open with what matters most.
+                chunks += [chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]]
+
+    def _is_harmless(self, candidate: Any) -> bool:
+        """Each candidate is set against the original, so that small losses cannot add up."""
+        examples, margin = self._problem.examples, self.margin * self._point
+        if len(first := examples[: len(examples) // 3]) >= LEAST_FIRST_LOOK:
+            gain, error = self._gain(candidate, first)
+            if gain + error < -margin:
+                return False
+        gain, error = self._gain(candidate, examples)
+        return round(gain - self._evidence * error + margin, 9) > 0
+
+    def _gain(self, candidate: Any, examples: Sequence[Any]) -> tuple[float, float]:
+        """Return the gain over the original, and its standard error."""
+        gains = self._merits(candidate, examples) - self._merits(self._problem.start, examples)
+        return float(gains.mean()), float(gains.std() / max(len(gains) - 1, 1) ** 0.5)
+
+    def _merits(self, candidate: Any, examples: Sequence[Any]) -> np.ndarray:
+        problem, [outputs] = self._problem, self._run.evaluate([candidate], examples)
+        if isinstance(problem, ProgramProblem):
+            return np.array([output["score"] for output in outputs])
+        gold = [example.label for example in examples]
+        return np.array(problem.metric.parts(gold, problem.predict(candidate, outputs)))
+
+    def _prompt(self, candidate: Any, name: str | None) -> Prompt:
+        return OnePrompt.of(self._problem, candidate, name).start if name else candidate
+
+    def _recommend(self) -> None:
+        problem, [outputs] = self._problem, self._run.evaluate([self.best])
+        self._run.recommend(self.best, problem.score(self.best, problem.examples, outputs), self._steps)
+
+
+def _size(prompt: Prompt) -> int:
+    return len(prompt.render(""))
