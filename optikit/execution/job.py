@@ -1,12 +1,14 @@
 """Runs one cell of a study: the search, and then the test of what it found."""
 
 import logging
+import time
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
+from optikit.analysis.margins import shortening_of
 from optikit.core.budget import Budget, Stop, StopReason
 from optikit.core.driver import run_method
 from optikit.core.errors import InputError, Outage, Refused
@@ -16,6 +18,7 @@ from optikit.core.run import Monitor, bill_of
 from optikit.core.storage import NewerFormat
 from optikit.core.weights import WeightStore, weight_store
 from optikit.execution.versions import tracking
+from optikit.programs.lengths import held_to_limit, lengths
 from optikit.results.folder import BILL, FRESH, JOURNAL, REPLIES, SOURCES
 from optikit.results.history import curve_of, history_of
 from optikit.results.provenance import provenance
@@ -130,6 +133,7 @@ class Job:
         )
         if outcome.reason == StopReason.BUDGET and not outcome.spent.queries:
             raise Refused(f"The budget is too small for one step. {outcome.message} Raise that cap.")
+        outcome = held_to_limit(outcome, problem)
         result = cell.ended(
             outcome.reason,
             outcome.message,
@@ -151,8 +155,9 @@ class Job:
             )
             if result.stop_reason == StopReason.FAILED:
                 return result  # The model may be what failed, and half a search is no result of the method.
-            meter.purpose = "test"
-            return replace(result, **task.measure(evaluator, problem, result))
+            meter.purpose, began = "test", time.perf_counter()
+            measured = task.measure(evaluator, problem, result)
+            return self._judged(replace(result, **measured, test_seconds=time.perf_counter() - began))
         except (Stop, Outage, InputError) as cut:
             if isinstance(cut, InputError) and not meter.total.money:
                 raise
@@ -164,6 +169,15 @@ class Job:
             log.debug("The test failed.", exc_info=True)
             message = f"While testing, {type(error).__name__}: {error}"
             return replace(result, stop_reason=StopReason.FAILED, message=message)
+
+    def _judged(self, result: Result) -> Result:
+        """Add the test of non-inferiority, if the method's aim was a shorter prompt."""
+        cell, problem = self.cell, self.cell.problem
+        if not getattr(cell.row.method, "shortens", False):
+            return result
+        tokens = [sum(lengths(problem, x)) for x in (problem.start, result.prompt or result.program)]
+        saved = cell.task.money_saved(problem, result)
+        return replace(result, shortening=shortening_of(result, result.options["margin"], tokens, saved))
 
     def _set_test_aside(self, meter: Meter) -> Budget:
         """The caps on money and total tokens cover the test too. Reserve its share, and return the rest."""

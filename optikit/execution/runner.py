@@ -78,7 +78,7 @@ def _run(study: Study, folder: StudyFolder | None, monitor: Monitor | None, exec
         [cell.named(results[cell]) for cell in study.cells],
     )
     runs = Results(named, index.baseline, index.significance_test, reuse_notes(read))
-    runs.folder = folder.path if folder else None
+    runs.folder, runs.margin = folder.path if folder else None, index.margin
     for note in runs.notes:
         log.warning("%s", note)
     return runs
@@ -129,7 +129,7 @@ def _open(study: Study, folder: StudyFolder, jobs: list[Job], read: dict[Cell, R
 def _job(study: Study, cell: Cell, folder: Path | None, stored: Result | None) -> Job | None:
     """Return the work that a cell still needs, if any."""
     if stored is None:
-        return Job(cell, folder, study.smaller_budgets, alone=study.alone, fresh=study.fresh)
+        return Job(cell, folder, study.smaller_budgets, alone=study.alone, fresh=not study.reads_cache)
     if not stored.untested(study.smaller_budgets):
         return None
     # A history that is lost is made again from the journal.

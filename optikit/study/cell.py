@@ -14,10 +14,12 @@ from optikit.core.method import Method
 from optikit.core.problem import Problem
 from optikit.core.sources import Snapshot, changes_in, snapshot, source_record
 from optikit.core.storage import Json
+from optikit.programs.lengths import require_short_start
 from optikit.programs.turns import fitted_to, posed
 from optikit.prompts.method import PromptMethod
 from optikit.prompts.options import PromptOptions
 from optikit.results.result import Result
+from optikit.study.given import Given
 from optikit.study.prepared import PreparedTask
 from optikit.study.settings import Settings
 
@@ -37,6 +39,8 @@ class NamedMethod:
     """A hash of its source for the provenance, if it comes from another package."""
     functions: dict[str, Any]
     """The user's code that the method depends on, by what it is."""
+    given: Given | None = None
+    """The prompt that the row only tests, if it is no search."""
 
     @cached_property
     def sources(self) -> dict[str, Snapshot]:
@@ -108,6 +112,7 @@ class Cell:
             task=self.task.name,
             method=self.row.spec,
             name=self.row.name,
+            given=self.row.given.name if self.row.given else None,
             method_id=self.row.id,
             options=self.row.method.model_dump(mode="json"),
             settings=self.task.fingerprint,
@@ -127,6 +132,7 @@ def refusals(cells: Sequence[Cell]) -> dict[Cell, Result]:
         lambda cell: cell.problem,
         lambda cell: cell.method.check(cell.problem, cell.task.settings.caps),
         lambda cell: cell.task.check(cell.problem),
+        lambda cell: require_short_start(cell.method, cell.problem, cell.task.settings.caps),
     ]
     refused: dict[Cell, Result] = {}
     for check in checks:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
 from optikit.core.budget import DEFAULT_QUERIES, Budget
-from optikit.core.options import WHOLE, OneOrMore, Option, Options, declared, listed
+from optikit.core.options import WHOLE, OneOrMore, Option, Options, beside, declared, listed
 from optikit.models.options import HelperOptions, ModelOptions
-from optikit.prompts.options import AnswerOptions, JudgeOptions, MetricOptions, PromptOptions
+from optikit.prompts.options import AnswerOptions, JudgeOptions, LengthOptions, MetricOptions, PromptOptions
 from optikit.results.options import TableOptions
 from optikit.tasks.options import DataOptions, SamplingOptions
 
@@ -48,6 +48,7 @@ class CacheOptions(Options):
 
 class RunOptions(
     PromptOptions,
+    LengthOptions,
     BudgetOptions,
     CacheOptions,
     JudgeOptions,
@@ -66,6 +67,9 @@ SWEPT = [
     if declared(field).sweeps and not declared(field).repeats
 ]
 """The options for which a list asks for a run with each value."""
+PRICES = ("input_price", "output_price", "cached_input_price")
+FOR_EACH_MODEL = ("base_url", "api_key_env", *PRICES)
+"""In a study of given prompts, these options' values go with the models in order."""
 
 
 class StudyOptions(TableOptions, RunOptions, DataOptions):
@@ -85,6 +89,22 @@ class StudyOptions(TableOptions, RunOptions, DataOptions):
     def _each_value(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         values = listed(given)
         return validate(given) if len(values) == 1 and values[0] is given else list(map(validate, values))
+
+
+class AllRowsOptions(Options):
+    heading = "The score and test sets"
+
+    all_rows: bool | None = None
+    """Whether a prompt that is only tested is tested on every row, or on test_size of them if that is given.
+    Otherwise it gets the test set that a search would."""
+
+
+class PairOptions(AllRowsOptions):
+    heading = "The runs"
+
+    prompt: Annotated[Any, Option("FILE", str, repeats=True, locate=beside)] = None
+    """A prompt to test on each model, in place of any method: a text file, a .json file of messages, or the
+    folder of a result. In Python it may also be a `Result`, or a mapping from names to texts or results."""
 
 
 class SeedsOptions(Options):

@@ -15,7 +15,9 @@ from optikit.core.registry import MethodSource
 from optikit.programs.task import ProgramTask, load_program
 from optikit.prompts.method import NoInstruction
 from optikit.prompts.options import answer_form
+from optikit.study.given import OWN_PROMPT, Given, read_given
 from optikit.study.options import SWEPT
+from optikit.study.pairs import pair_settings
 from optikit.study.prepared import AnyTask
 from optikit.study.settings import Settings
 from optikit.study.study import Study
@@ -53,13 +55,15 @@ def plan(tasks: Any, given: Mapping[str, Any], *, on_tasks: Any = None, alone: b
         shared = {key: value for file in files for key, value in file.shared.items()}
         sources, _ = _expand(_several(on_tasks), alone)
     options, sources = from_files | given, _without_repeats(sources)
-    combinations, loaded = sweep(options), dict[str, list[AnyTask]]()
+    prompts = _given_prompts(options, sources)
+    combinations, loaded = (pair_settings if prompts else sweep)(options), dict[str, list[AnyTask]]()
 
     def tasks_of(reading: dict[str, Any], settings: Settings, implied: bool) -> list[AnyTask]:
         how = settings.system_message, implied, answer_form(settings.metric)
         if (key := repr((reading, how))) not in loaded:
             overrides = _reading(given) | reading
-            loaded[key] = [_load(source, shared, overrides, *how) for source in sources]
+            load = partial(_load_for, prompts) if prompts else _load
+            loaded[key] = [load(source, shared, overrides, *how) for source in sources]
         return loaded[key]
 
     def tables(implied: bool) -> list[tuple[Settings, list[AnyTask]]]:
@@ -67,6 +71,7 @@ def plan(tasks: Any, given: Mapping[str, Any], *, on_tasks: Any = None, alone: b
 
     numeric = any(isinstance(task, FunctionTask) for task in tables(implied=False)[0][1])
     methods = _named(options.get("methods", (FUNCTION_DEFAULTS if numeric else PROMPT_DEFAULTS)[not alone]))
+    methods = [(None, prompt) for prompt in prompts] or methods
     seeds, baseline = options.get("seeds", 1), options.get("baseline")
     # The file's baseline may be none of the methods that took the place of its own.
     if "methods" in given and "baseline" not in given and not any(baseline in row for row in methods):
@@ -77,6 +82,7 @@ def plan(tasks: Any, given: Mapping[str, Any], *, on_tasks: Any = None, alone: b
         seeds=range(seeds) if isinstance(seeds, int) else seeds,
         baseline=baseline,
         significance_test=options.get("significance_test"),
+        margin=options.get("margin"),
         smaller_budgets=options.get("smaller_budgets", ()),
         alone=alone,
         fresh=options.get("fresh", False),
@@ -97,6 +103,37 @@ def single_task(source: Any, options: Options) -> Task:
         kind = "program" if isinstance(task, ProgramTask) else "function"
         raise InputError(f"{task.name} is a {kind}, and this takes a task of labelled rows. Use evaluate.")
     return task
+
+
+def _given_prompts(options: Mapping[str, Any], sources: Sequence[Source]) -> list[Given]:
+    """Return the prompts that are only tested. It is empty for a study of methods."""
+    if "prompt" not in options:
+        return [Given(OWN_PROMPT)] if options.get("all_rows") else []
+    of_files = (task.reading.get("var") for task in sources if isinstance(task, NamedTask))
+    if not (
+        prompts := read_given(options["prompt"], options.get("var") or next(filter(None, of_files), None))
+    ):
+        raise InputError("prompt is empty. Give at least one, or leave it out.")
+    return prompts
+
+
+def _load_for(
+    prompts: Sequence[Given], source: Source, shared: dict[str, Any], overrides: dict[str, Any], *how: Any
+) -> AnyTask:
+    """Load a task to test prompts on. Unless the user named its columns, the prompts suggest them."""
+    if not isinstance(source, NamedTask) or load_program(source.source):
+        return _load(source, shared, overrides, *how)
+    given = shared | source.reading | overrides
+    if given.get("search_system") and not how[0]:
+        given.setdefault("instruction", "Each prompt takes the place of this one.")
+    if "messages" not in given and prompts[0].name != OWN_PROMPT:
+        given.pop("var", None)  # Each prompt fills its own variables.
+    load = partial(_load, NamedTask(source.source), labels_known=all(prompt.stored for prompt in prompts))
+    *likely, last = next((x for x in prompts if x.stored), prompts[0]).readings()
+    for reading in likely:
+        with suppress(InputError):
+            return load(reading, given, *how)
+    return load(last, given, *how)
 
 
 def _lacks_an_instruction(study: Study) -> bool:
@@ -122,7 +159,7 @@ def _is_record(row: Any) -> bool:
     )
 
 
-def _named(methods: Any) -> list[tuple[str | None, MethodSource]]:
+def _named(methods: Any) -> list[tuple[str | None, MethodSource | Given]]:
     """Pair each method with its display name, if it has one."""
     if isinstance(methods, Mapping):
         return list(methods.items())
@@ -182,6 +219,7 @@ def _load(
     system: str | None,
     implied: bool,
     answers: AnswerForm,
+    labels_known: bool = False,
 ) -> AnyTask:
     """A task's own data options override those that its study file gives to all tasks.
 
@@ -205,7 +243,7 @@ def _load(
 
     def load(options: DataOptions) -> AnyTask:
         if isinstance(source, NamedTask):
-            return read_task(source.source, options, system, answers)
+            return read_task(source.source, options, system, answers, labels_known)
         if unused := sorted(given.keys() - {"data_dir", *ChatOptions.model_fields}):
             raise InputError(
                 f"{source.name} is already loaded, so {unused[0]} comes too late. Pass it to load_task."

@@ -12,9 +12,11 @@ from optikit.core.storage import Json
 from optikit.models.base import Model
 from optikit.models.loading import open_model
 from optikit.prompts.judge import Judging, open_judge
-from optikit.prompts.options import AnswerOptions, MetricOptions, PromptOptions
+from optikit.prompts.options import AnswerOptions, LengthOptions, MetricOptions, PromptOptions
 from optikit.study.options import RunOptions
 from optikit.tasks.options import SamplingOptions
+from optikit.tasks.split import Split, all_for_testing, split_task
+from optikit.tasks.task import Task
 
 BATCHED_ROWS = 128
 
@@ -22,6 +24,8 @@ BATCHED_ROWS = 128
 class Settings(RunOptions):
     swept: dict[str, Json] = Field(default_factory=dict)
     """The swept options that results would not otherwise record, so that each value gets its own tables."""
+    all_rows: bool = False
+    """Whether no row is held back for a search."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the cache, since a worker has its own, and the judge, which may share its model."""
@@ -61,6 +65,11 @@ class Settings(RunOptions):
     def shared_cache(self) -> Cache:
         return Cache(cache_home() / "outputs" if self.cache else None)
 
+    def split(self, task: Task) -> Split:
+        return (
+            all_for_testing(task, self.given().get("test_size")) if self.all_rows else split_task(task, self)
+        )
+
     def request_fields(self) -> dict[str, Json]:
         """Return the fields of a request for a reply. A limit that we chose is no part of the prompt."""
         ours = () if self.reply_tokens else ("max_tokens", "max_completion_tokens")
@@ -89,12 +98,14 @@ class Settings(RunOptions):
             "score_size": self.score_size,
             "test_size": self.test_size,
             "sampling": self.sampling,
-            **self.stored(SamplingOptions, PromptOptions),
+            **self.stored(SamplingOptions, PromptOptions, LengthOptions),
             **self.language_model.settings,
             "reply_tokens": self.reply_tokens,
             **self.stored(MetricOptions, AnswerOptions),
             **self.swept,
         }
+        if self.all_rows:
+            found |= {"score_size": None, "test_size": self.given().get("test_size", "all")}
         if self.judge_model is not None:
             judge = self.judging.model
             found |= {"judge_model": judge.name, "judge_base_url": judge.settings.get("base_url")}

@@ -15,6 +15,7 @@ from optikit.results.options import SignificanceTest
 from optikit.results.result import Result
 from optikit.study.cell import Cell, NamedMethod, refusals
 from optikit.study.estimate import Estimate, estimates
+from optikit.study.given import AsGiven, Given
 from optikit.study.prepared import AnyTask, prepare_task
 from optikit.study.settings import Settings
 from optikit.tasks.function import FunctionTask
@@ -28,11 +29,12 @@ class Study:
     def __init__(
         self,
         tables: Sequence[tuple[Settings, Sequence[AnyTask]]],
-        methods: Sequence[tuple[str | None, MethodSource]],
+        methods: Sequence[tuple[str | None, MethodSource | Given]],
         seeds: Sequence[int],
         *,
         baseline: str | None = None,
         significance_test: SignificanceTest | None = None,
+        margin: float | None = None,
         smaller_budgets: Sequence[int] = (),
         alone: bool = False,
         fresh: bool = False,
@@ -41,7 +43,7 @@ class Study:
         tasks = tables[0][1]
         if len(tasks) * len(methods) * len(seeds[: MAX_RUNS + 1]) * len(tables) > MAX_RUNS:
             raise InputError(f"This study has too many runs: the limit is {MAX_RUNS:,}. Split it.")
-        named = [_named(name, source) for name, source in methods]
+        named = [_named(name, source, margin) for name, source in methods]
         _require_sound(tasks, named, seeds, smaller_budgets)
         if baseline and not any(baseline in (one.spec, one.name) for one in named):
             names = [one.name or one.spec for one in named]
@@ -53,7 +55,12 @@ class Study:
         """What `find` has seen to have changed since stored runs were made."""
         self.reuses = not fresh
         """Whether finished runs may be read. Unfinished ones resume unless the study is `fresh`."""
-        grid = [[prepare_task(task, settings) for task in tasks] for settings, tasks in tables]
+        self.reads_cache = not (fresh or named[0].given)
+        """Whether cached answers may be used. They would hide what a given prompt costs."""
+        prompts = [one.given for one in named] if named[0].given else [None]
+        grid = [
+            [prepare_task(task, settings, x) for task in tasks for x in prompts] for settings, tasks in tables
+        ]
         if len({(digest(row[0].fingerprint), row[0].settings.caps) for row in grid}) < len(grid):
             raise InputError(
                 "A swept value is given twice, or two functions have one name, or it is an option for "
@@ -79,12 +86,13 @@ class Study:
             seeds=list(seeds),
             baseline=baseline,
             significance_test=significance_test,
+            margin=margin,
         )
         self.cells = [
             Cell(task, one.with_options_of(task.settings), seed)
             for row in grid
-            for task in row
-            for one in named
+            for position, task in enumerate(row)
+            for one in ([named[position % len(named)]] if named[0].given else named)
             for seed in seeds
         ]
 
@@ -135,8 +143,12 @@ class Study:
             raise InputError(results[self.cells[0]].message)
 
 
-def _named(name: str | None, source: MethodSource) -> NamedMethod:
+def _named(name: str | None, source: MethodSource | Given, margin: float | None) -> NamedMethod:
+    if isinstance(source, Given):
+        return NamedMethod(AsGiven(), source.name, name, source.id, {}, {}, source)
     spec, method = resolve(source)
+    if margin and getattr(method, "shortens", False) and "margin" not in method.model_fields_set:
+        method = method.model_copy(update={"margin": margin})
     return NamedMethod(
         method, spec, name, folder_name(stored_name(method)), plug_in_code(method), method_sources(method)
     )
@@ -150,7 +162,7 @@ def _require_sound(
 ) -> None:
     # By folder, since two names that share one would otherwise read each other's results.
     _require_distinct("task", [folder_name(task.name) for task in tasks])
-    _require_distinct("method", [one.id for one in named])
+    _require_distinct("prompt" if named and named[0].given else "method", [one.id for one in named])
     _require_distinct("name", [one.name or one.spec for one in named])
     _require_distinct("seed", map(str, seeds))
     if odd := [seed for seed in seeds if not 0 <= seed < 2**32]:

@@ -24,7 +24,7 @@ from optikit.core.options import (
 from optikit.core.plugins import entry_points
 from optikit.core.registry import load_method, spelled
 from optikit.core.storage import refuse_newer_format
-from optikit.study.options import SWEPT, SeedsOptions, StudyOptions
+from optikit.study.options import SWEPT, PairOptions, SeedsOptions, StudyOptions
 from optikit.study.sweep import combinations
 from optikit.tasks.files import read_text
 from optikit.tasks.options import DataOptions
@@ -73,7 +73,7 @@ class _Method(_Table, extra="allow"):
 def schemas() -> tuple[type[_Table], type[_Table]]:
     """Return the keys of a study file and those of one of its tasks, which come from the options."""
     task = create_model("Task", __base__=_Table, task=(Name, ...), **_keys(DataOptions, swept=[]))
-    shared = _keys(StudyOptions, SWEPT) | _keys(SeedsOptions, [])
+    shared = _keys(StudyOptions, SWEPT) | _keys(SeedsOptions, []) | _keys(PairOptions, [])
     del shared["name"]
     study = create_model(
         "Study",
@@ -146,7 +146,7 @@ def _resolved(table: _Table, file: Path) -> dict[str, Any]:
         )
 
     options = table.given()
-    for name, about in StudyOptions.model_fields.items():
+    for name, about in (StudyOptions.model_fields | PairOptions.model_fields).items():
         if declared(about).locate and name in options:
             options[name] = each(declared(about).locate, options[name])
         if (key := f"{name}_file") in options and declared(about).from_file:

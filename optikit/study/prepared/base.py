@@ -71,6 +71,10 @@ class PreparedTask(ABC):
         """Estimate the cost of so many queries about candidates like this one. Unknown seconds are NaN."""
         return Spend(queries, seconds=math.nan)
 
+    def money_saved(self, problem: Any, result: Result) -> float | None:
+        """Estimate how much less a row costs under a result than under its start, if there are prices."""
+        return None
+
     def test_bill(self, problem: Any, candidate: Any) -> Bill:
         """Estimate what it costs to test the start and a candidate like this one."""
         return Bill()

@@ -32,7 +32,6 @@ from optikit.study.prepared.gains import gain_of, largest_changes
 from optikit.study.settings import Settings
 from optikit.tasks.options import SideOptions
 from optikit.tasks.sides import with_sides
-from optikit.tasks.split import split_task
 from optikit.tasks.task import Task
 
 OWN_CLIENT = "its own client"
@@ -53,7 +52,7 @@ class PreparedProgramTask(PreparedTask):
         if not self._model and "model" not in settings.given():
             self.fingerprint["model"] = OWN_CLIENT
         rows = self._as_task()
-        self._split = split_task(rows, settings)
+        self._split = settings.split(rows)
         self.warnings = rows.warnings + self._split.warnings + settings.unused_judge(self._judged)
         searched = {row_of(example).but_for_ids for example in self._split.pool}
         if twins := sum(row_of(example).but_for_ids in searched for example in self._split.test):
@@ -81,6 +80,8 @@ class PreparedProgramTask(PreparedTask):
         for name, given in ("system", settings.system_message), ("answer", settings.answer != "auto"):
             if given:
                 raise InputError(f"A program has its own prompts and reads its own replies. Drop --{name}.")
+        if settings.positive is not None:
+            raise InputError("--positive names one of a task's labels, and a program has none. Drop it.")
         settings.check_prices(self._model, self._judged)
 
     def _as_task(self) -> Task:
@@ -112,6 +113,7 @@ class PreparedProgramTask(PreparedTask):
         return ProgramProblem(
             *(task.start, repeated(self._split.score_set(seed), task.repeats), self.name, self._grader.name),
             *(self._model is not None, settings.language_model, settings.device, settings.helper_prices()),
+            max_prompt_tokens=settings.max_prompt_tokens,
         )
 
     def check(self, problem: ProgramProblem) -> None:
@@ -183,6 +185,7 @@ class PreparedProgramTask(PreparedTask):
             "start_test_value_parts": tuple(old),
             "part_values": _part_means(after),
             "start_part_values": _part_means(before),
+            "score_set_hashes": tuple(row_of(x).hash for x in problem.examples if result.queries),
             "test_labels": gold,
             "test_groups": self._split.groups,
             "test_predictions": tuple(now),
@@ -201,6 +204,13 @@ class PreparedProgramTask(PreparedTask):
     def test_value(self, problem: ProgramProblem, stored: Json) -> float:
         program = problem.start if stored is None else TypeAdapter(Program).validate_python(stored)
         return fmean(output["score"] for output in self._test(program))
+
+    def money_saved(self, problem: ProgramProblem, result: Result) -> float | None:
+        if not (self._model and self._model.priced and result.program):
+            return None
+        read = ([output["tokens"] for output in self._test(x)] for x in (problem.start, result.program))
+        old, new = (self._model.estimate(tokens, (), 0).money / len(tokens) for tokens in read)
+        return old - new
 
     def test_bill(self, problem: ProgramProblem, candidate: Program) -> Bill:
         return self.evaluator().test_bill()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -19,27 +19,31 @@ from optikit.core.method import Method
 from optikit.core.storage import Json, digest, stable_json
 from optikit.core.weights import WeightStore
 from optikit.models.base import Model, estimated_tokens
-from optikit.prompts.answers import NoAnswer, refusal
+from optikit.prompts.answers import NoAnswer, label_scores, refusal
+from optikit.prompts.confidence import Calibration, Scored
 from optikit.prompts.copying import copied
 from optikit.prompts.evaluator import PromptEvaluator, fetch_outputs
+from optikit.prompts.fitting import Fit
 from optikit.prompts.json_metrics import right_value
 from optikit.prompts.judge import DATA, RUBRIC, Rubric
 from optikit.prompts.method import PromptMethod, require_room
-from optikit.prompts.metrics import METRICS, Metric, accuracy, balanced_accuracy, find_metric
+from optikit.prompts.metrics import METRICS, Metric, accuracy, balanced_accuracy
 from optikit.prompts.outputs import FIRST_REPLY_TOKENS, ReplyRules
+from optikit.prompts.positive import OfOneLabel, metric_for, positive_label
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt, start_of
 from optikit.prompts.reading import Reader
 from optikit.prompts.remarks import count_of, doubtful_replies, remarks
 from optikit.prompts.score import part_means
+from optikit.prompts.threshold import with_threshold
 from optikit.prompts.user_metric import InRow
 from optikit.results.folder import METRIC
 from optikit.results.result import Change, Result
 from optikit.study.prepared.base import Fields, PreparedTask
 from optikit.study.prepared.gains import gain_of, largest_changes
+from optikit.study.prepared.labels import real_mix_fields, tested_confidence
 from optikit.study.settings import Settings
-from optikit.tasks.split import split_task
-from optikit.tasks.task import Example, References, Task, references
+from optikit.tasks.task import Example, References, Task, input_hash, references
 
 TIMED_EXAMPLES = 16
 # A right answer of more words than these is prose, and not a short final answer.
@@ -51,9 +55,10 @@ OPEN_REPLY_TOKENS = 256
 class PreparedPromptTask(PreparedTask):
     def __init__(self, task: Task, settings: Settings) -> None:
         self.name, self.settings, self.fingerprint = task.name, settings, settings.fingerprint()
-        self._metric = metric = find_metric(settings.metric, task.free_text)
-        task = _with_rows(task, metric)
-        self._split, self._judged = split_task(task, settings), metric.takes("judge")
+        self._metric = metric = metric_for(task, settings)
+        self._mix, self._positive = task.mix, positive_label(task, settings.positive)
+        task = with_rows(task, metric)
+        self._split, self._judged = settings.split(task), metric.takes("judge")
         if metric is METRICS["json_fields"]:
             for example in task.examples + (task.test or ()):
                 right_value(example.label)  # So that a wrong one shows before anything is spent.
@@ -62,12 +67,12 @@ class PreparedPromptTask(PreparedTask):
         whole = task.free_text and _keeps_replies_whole(self._metric, self._split.pool)
         self._rules = ReplyRules(reader, not settings.reply_tokens, whole, metric.takes("raw_reply"))
         self._start = self._starting_prompt(task)
-        # A system message is among the settings already, and each of a sweep's has the same folder.
-        self.content = _content(
-            replace(task, instruction=None) if task.conversation and settings.system_message else task
-        )
+        self.content = self._content_of(task)
+        if isinstance(metric.of_set, OfOneLabel) and all(x.label != self._positive for x in self._split.test):
+            raise InputError(f"No test row of {task.name} has the label {self._positive!r}. Add some.")
         self._reading = task.input_format.to_json() | {
             "header": task.header,
+            "label_column": task.origins[0].label_column if task.origins else None,
             "stored_labels": task.stored_labels,
         }
         self._reading |= {"whole_replies": whole} if task.free_text else {}
@@ -78,6 +83,14 @@ class PreparedPromptTask(PreparedTask):
         self._versions: dict[str, str] = {}
         # Most runs of a task share their start, and with the cache off it is still tested once.
         self._known: dict[tuple[str, ...], list[tuple[Json, Json]]] = {}
+
+    def _content_of(self, task: Task) -> str:
+        # A system message is among the settings already, and each of a sweep's has the same folder.
+        content = _content(
+            replace(task, instruction=None) if task.conversation and self.settings.system_message else task
+        )
+        # Repeated rows change the mix, and so these metrics.
+        return digest(content, task.mix) if isinstance(self._metric.of_set, OfOneLabel) else content
 
     def _starting_prompt(self, task: Task) -> Prompt:
         settings = self.settings
@@ -101,6 +114,7 @@ class PreparedPromptTask(PreparedTask):
             device,
             metric=self._metric,
             _helper_prices=self._helper_prices,
+            max_prompt_tokens=self.settings.max_prompt_tokens,
         )
 
     def check(self, problem: PromptProblem) -> None:
@@ -180,16 +194,21 @@ class PreparedPromptTask(PreparedTask):
             metric.users_own.begin_test()
         gold, unshown = [example.label for example in test], _unshown(problem, best)
         outputs, notes = self._outputs(evaluator, best, test)
+        on_score_set = self._outputs(evaluator, best, unshown)[0] if unshown else []
+        fitted, calibration = self._fitted(problem, result, unshown, on_score_set)
+        best = fitted.get("prompt", best)
         after = problem.predict(best, outputs)
         same = best.text_alone == problem.start
         of_start, start_notes = (outputs, notes) if same else self._outputs(evaluator, problem.start, test)
         before = problem.predict(problem.start, of_start)
-        on_score_set = self._outputs(evaluator, best, unshown)[0] if unshown else []
         score = problem.score(best, unshown, on_score_set) if unshown else None
         refused = sum(bool(refusal(output)) for output in outputs)
+        seen = self._split.score_set(result.seed) if result.queries else best.examples
         fields = {
+            **fitted,
             "trained_parameters": evaluator.model_for(best).trained_parameters,
             "score": score,
+            "score_set_hashes": tuple(input_hash(row.input) for row in seen),
             "test_value": metric.of_set(gold, after),
             "start_test_value": metric.of_set(gold, before),
             "test_labels": tuple(map(str, gold)),
@@ -224,17 +243,43 @@ class PreparedPromptTask(PreparedTask):
             fields["text_test_value"] = metric.of_set(gold, problem.predict(best.text_alone, outputs))
         if not best.labels:
             return fields
+        if calibration:
+            scores = label_scores(best, outputs)
+            fields["confidence"] = tested_confidence(calibration, scores, gold, after, self._mix)
         return fields | {
+            **real_mix_fields(gold, before, after, self._mix, self._split.groups, self._positive),
             "test_accuracy": accuracy(gold, after),
             "test_balanced_accuracy": balanced_accuracy(gold, after),
             "start_test_accuracy": accuracy(gold, before),
             "start_test_balanced_accuracy": balanced_accuracy(gold, before),
         }
 
+    def _fitted(
+        self, problem: PromptProblem, result: Result, examples: list[Example], outputs: list[Json]
+    ) -> tuple[Fields, Calibration | None]:
+        """Fit any threshold and the confidence to the score set. Return the fields that the first changes."""
+        best, metric, fields = result.prompt, self._metric.of_set, Fields()
+        assert best is not None
+        scored = Scored.of(problem, best, examples, outputs) if result.scoring in ("exact", "top-k") else None
+        # A method that fits nothing has promised a prompt that can be pasted anywhere.
+        may_fit = best.uses != "text" or result.options.get("fit") in {*get_args(Fit)} - {"none"}
+        if scored and may_fit and isinstance(metric, OfOneLabel):
+            shifted, scored = with_threshold(best, scored, metric)
+            steps = *result.steps, {"edit": "fit", "phrase": "threshold"}
+            fields = {} if shifted == best else {"prompt": shifted, "steps": steps}
+        return fields, scored.calibration(self._mix) if scored else None
+
     def test_value(self, problem: PromptProblem, stored: Json) -> float:
         prompt = problem.start if stored is None else TypeAdapter(Prompt).validate_python(stored)
         outputs, _ = self._outputs(self._plain_evaluator, prompt, self._split.test)
         return self._metric.of_set([row.label for row in self._split.test], problem.predict(prompt, outputs))
+
+    def money_saved(self, problem: PromptProblem, result: Result) -> float | None:
+        assert result.prompt is not None
+        old, new = (
+            self._plain_evaluator.estimate(x, self._split.test) for x in (problem.start, result.prompt)
+        )
+        return (old - new).money / len(self._split.test) if self.settings.language_model.priced else None
 
     def test_bill(self, problem: PromptProblem, candidate: Prompt) -> Bill:
         self.prepare()  # The way of scoring sets how many requests an example takes.
@@ -358,7 +403,7 @@ def _plain(answer: str) -> str:
     return str(answer)
 
 
-def _with_rows(task: Task, metric: Metric) -> Task:
+def with_rows(task: Task, metric: Metric) -> Task:
     """Give each right answer its row, if the metric takes one. A rubric's judge is shown the input alone."""
     if not (metric.users_own and metric.takes("row")):
         return task
