@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from optikit.analysis.comparison import Comparison, summarise
+    from optikit.analysis.pairs import Pairs, summarise_pairs
+    from optikit.api.evaluate import evaluate
     from optikit.api.export import export
     from optikit.api.inspection import inspect_task, list_methods
     from optikit.api.loading import load_model, load_task
     from optikit.api.minimize import maximize, minimize
-    from optikit.api.optimize import compare, estimate, evaluate, optimize, optimize_seeds
+    from optikit.api.optimize import compare, estimate, optimize, optimize_seeds
     from optikit.api.predict import predict
     from optikit.api.probe import probe
     from optikit.api.to_optuna import to_optuna
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from optikit.prompts.prompt import Prompt, Template
     from optikit.prompts.score import Score
     from optikit.report.formats import render
+    from optikit.report.notebook import to_html
     from optikit.report.plots import save_plots
     from optikit.results.loading import Results, load_result, load_results
     from optikit.results.probe import Probe
@@ -56,6 +59,7 @@ _HOMES = {
     "LanguageModel": "models.base",
     "Method": "core.method",
     "Outage": "core.errors",
+    "Pairs": "analysis.pairs",
     "Params": "core.params",
     "Permutation": "core.params",
     "Probe": "results.probe",
@@ -79,7 +83,7 @@ _HOMES = {
     "Template": "prompts.prompt",
     "compare": "api.optimize",
     "estimate": "api.optimize",
-    "evaluate": "api.optimize",
+    "evaluate": "api.evaluate",
     "export": "api.export",
     "from_dspy": "programs.with_dspy",
     "inspect_task": "api.inspection",
@@ -101,6 +105,8 @@ _HOMES = {
     "require_queries": "prompts.method",
     "save_plots": "report.plots",
     "summarise": "analysis.comparison",
+    "summarise_pairs": "analysis.pairs",
+    "to_html": "report.notebook",
     "to_optuna": "api.to_optuna",
 }
 __all__ = list(_HOMES)

@@ -23,7 +23,14 @@ from optikit.models.options import (
     SystemOptions,
 )
 from optikit.prompts.options import AnswerOptions, MetricOptions, MetricSource
-from optikit.study.options import CacheOptions, RunOptions, SeedsOptions, StudyOptions
+from optikit.study.options import (
+    AllRowsOptions,
+    CacheOptions,
+    PairOptions,
+    RunOptions,
+    SeedsOptions,
+    StudyOptions,
+)
 from optikit.tasks.options import DataOptions, FileOptions, SamplingOptions
 
 if TYPE_CHECKING:
@@ -82,11 +89,29 @@ class RunArguments(MonitorArgument, StudyOptions):
     """The address of a Dask scheduler to make the runs on. Use one only on a network that you trust."""
 
 
-class EvaluateArguments(SeedArgument, RunArguments, TaskArgument):
+class CheckArguments(AllRowsOptions):
+    heading = "A check"
+
+    result: Annotated[ResultSource | None, Option("DIR", str)] = None
+    """A stored result to test, in place of the task's own prompt. It is tested on every row unless test_size
+    is given, and on its own model unless another is. In Python it may also be a `Result`."""
+    program: Annotated[Any, Option("FILE.py:NAME", str)] = None
+    """The program, if the result is of one and the task is a file of new rows. In Python it may be the
+    `ProgramTask`."""
+    fail_under: Annotated[float | None, Field(allow_inf_nan=False), Option("X")] = None
+    """The least test value to accept, in the metric's own units. Below it the exit status is 3, and the
+    result's `passed` is false."""
+
+
+class OneRunArguments(SeedArgument, RunArguments, TaskArgument):
     pass
 
 
-class OptimizeArguments(MethodArgument, EvaluateArguments):
+class EvaluateArguments(CheckArguments, OneRunArguments):
+    pass
+
+
+class OptimizeArguments(MethodArgument, OneRunArguments):
     pass
 
 
@@ -94,7 +119,7 @@ class OptimizeSeedsArguments(SeedsOptions, MethodArgument, RunArguments, TaskArg
     pass
 
 
-class CompareArguments(SeedsOptions, RunArguments):
+class CompareArguments(PairOptions, SeedsOptions, RunArguments):
     heading = "The runs"
 
     tasks: Annotated[Any, Option("TASK", str, "tasks", repeats=True)] = Field(default=None, kw_only=False)
@@ -137,6 +162,9 @@ class PredictArguments(AnswerOptions, CacheOptions, ModelOptions, FileOptions):
     default the command prints them. In Python it may also be a binary stream."""
     format: Annotated[Literal["csv", "json"], PYTHON_ONLY] = "csv"
     """The format to write, if `out` is a stream."""
+    probabilities: bool = False
+    """Whether to add each row's confidence, which is the calibrated chance that its prediction is right, and
+    each label's probability."""
     max_money: Annotated[float | None, Field(ge=0), Option("SUM")] = None
     """The most that all the rows may cost, at the prices that you give."""
     max_total_tokens: Annotated[int | None, Field(ge=0)] = None

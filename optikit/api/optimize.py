@@ -6,7 +6,6 @@ from typing import Any
 
 from optikit.api.arguments import (
     CompareArguments,
-    EvaluateArguments,
     OptimizeArguments,
     OptimizeSeedsArguments,
     RunArguments,
@@ -17,7 +16,7 @@ from optikit.execution.runner import run_study
 from optikit.results.loading import Results
 from optikit.results.result import Result
 from optikit.study.estimate import Estimate
-from optikit.study.options import StudyOptions
+from optikit.study.options import PairOptions, StudyOptions
 from optikit.study.plan import plan
 from optikit.study.study import Study
 
@@ -54,19 +53,6 @@ def optimize_seeds(arguments: OptimizeSeedsArguments) -> Results:
     return _run_alone(arguments, arguments.task, arguments.method, arguments.seeds)
 
 
-@takes(EvaluateArguments)
-def evaluate(arguments: EvaluateArguments) -> Result:
-    """Measure a task's own prompt, with no search.
-
-    Returns:
-        A result whose `test_value` is the prompt's metric on the test set.
-
-    Example:
-        print(optikit.evaluate("tickets.csv", instruction="Name the team.").test_value)
-    """
-    return optimize(method="no-search", **arguments.given())
-
-
 @sweeping
 @takes(CompareArguments)
 def compare(arguments: CompareArguments) -> Results:
@@ -75,6 +61,8 @@ def compare(arguments: CompareArguments) -> Results:
     A list for an option that takes one value, such as `model`, `budget` or `system`, is swept over: each
     value gets its own runs and tables. With the same `out`, only new and unfinished runs are made.
 
+    With `prompt`, nothing is searched. Each prompt is tested on each model, and all stand in one table.
+
     Returns:
         A result for each run. `render` and `summarise` turn them into tables.
 
@@ -82,7 +70,7 @@ def compare(arguments: CompareArguments) -> Results:
         results = optikit.compare(["task109", "task843"], ["no-search", "grips"], seeds=3, budget=1000)
         print(optikit.render(results))
     """
-    return _run(_comparison(arguments), arguments)
+    return run_planned(_comparison(arguments), arguments)
 
 
 @sweeping
@@ -103,15 +91,15 @@ def estimate(arguments: CompareArguments) -> list[Estimate]:
 
 def _comparison(arguments: CompareArguments) -> Study:
     given = arguments.given(StudyOptions) | {"methods": arguments.methods, "seeds": arguments.seeds}
-    return plan(arguments.tasks, given, on_tasks=arguments.on_tasks)
+    return plan(arguments.tasks, given | arguments.given(PairOptions), on_tasks=arguments.on_tasks)
 
 
 def _run_alone(arguments: RunArguments, task: Any, method: Any, seeds: Any) -> Results:
     given = arguments.given(StudyOptions) | {"methods": None if method is None else [method], "seeds": seeds}
-    return _run(plan(task, given, alone=True), arguments)
+    return run_planned(plan(task, given, alone=True), arguments)
 
 
-def _run(study: Study, arguments: RunArguments) -> Results:
+def run_planned(study: Study, arguments: RunArguments) -> Results:
     # Without the cache and a folder of its own, the user wants new answers and not the last call's.
     study.reuses &= arguments.out is not None or all(cell.task.settings.cache for cell in study.cells)
     execute = executor(arguments.workers, arguments.cluster)

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from optikit.api.arguments import PredictArguments
+from optikit.api.probabilities import probabilities_of, require_probabilities, spelled_labels
 from optikit.core.budget import Budget
 from optikit.core.errors import InputError
 from optikit.core.options import declared, takes
@@ -27,7 +28,15 @@ from optikit.programs.task import load_program
 from optikit.prompts.answers import predictions, refusal
 from optikit.prompts.outputs import FIRST_REPLY_TOKENS, is_built_in
 from optikit.prompts.prompt import Prompt
-from optikit.report.prediction_files import Columns, as_columns, as_csv, as_json, with_predictions, writer_for
+from optikit.report.prediction_files import (
+    Columns,
+    as_columns,
+    as_csv,
+    as_json,
+    with_predictions,
+    with_probabilities,
+    writer_for,
+)
 from optikit.results.loading import load_result
 from optikit.results.refusals import about_refusals
 from optikit.results.result import Result
@@ -47,6 +56,8 @@ def predict(arguments: PredictArguments) -> list[Any]:
     Returns:
         A label or a reply for each row. It is `None` for a row with no input, or whose reply names no label.
         For a program it is each row's output in JSON's types, or `None` if the row raised.
+        With `probabilities`, each row is a dictionary of its `prediction`, its `confidence` and the labels'
+        `probabilities`.
 
     Example:
         print(optikit.predict("runs/best", ["My parcel is a week late."]))
@@ -54,6 +65,8 @@ def predict(arguments: PredictArguments) -> list[Any]:
     """
     result = load_result(arguments.result)
     save = _saver(arguments)  # If the file cannot be written, that shows before any row is paid for.
+    if arguments.probabilities:
+        require_probabilities(result)
     if result.program:
         rows, outputs = _program_outputs(result, result.program, arguments)
         if save:
@@ -61,11 +74,15 @@ def predict(arguments: PredictArguments) -> list[Any]:
         return outputs
     if arguments.task is not None:
         raise InputError("That run is not of a program. Drop --task.")
-    table, words = _predicted_words(result, arguments)
+    table, words, chances = _predicted_words(result, arguments)
     stored = result.reading["stored_labels"]
+    columns, said = with_predictions(table.columns, words, stored), [stored.get(word, word) for word in words]
+    if arguments.probabilities:
+        columns = with_probabilities(columns, chances, spelled_labels(result))
+        said = [{"prediction": label, **row} for label, row in zip(said, chances, strict=True)]
     if save:
-        save(with_predictions(table.columns, words, stored))
-    return [stored.get(word, word) for word in words]
+        save(columns)
+    return said
 
 
 def _saver(arguments: PredictArguments) -> Callable[[Columns], object] | None:
@@ -104,7 +121,7 @@ def _program_outputs(
         log.warning("%s is not as it was when that run was tested, so the gain may not hold.", task.name)
     given = arguments.given(ModelOptions)
     settings = Settings(
-        cache=arguments.cache, **(_model_options(result, given) if "llm" in task.takes else given)
+        cache=arguments.cache, **(model_options(result, given) if "llm" in task.takes else given)
     )
     rows = list(map(Row.of, listed_rows(arguments.rows, arguments.only(FileOptions))))
     distinct = list(dict.fromkeys(rows))
@@ -128,7 +145,7 @@ def _limits(settings: Settings, arguments: PredictArguments) -> Limits:
     return Limits(budget, arguments.fresh, arguments.progress)
 
 
-def _predicted_words(result: Result, arguments: PredictArguments) -> tuple[Table, list[Any]]:
+def _predicted_words(result: Result, arguments: PredictArguments) -> tuple[Table, list[Any], list[Any]]:
     if (prompt := result.prompt) is None or result.start is None:
         raise InputError("That run searched a function, and has no prompt. Give the folder of one on a task.")
     if prompt.weights and not result.weights:
@@ -145,7 +162,7 @@ def _predicted_words(result: Result, arguments: PredictArguments) -> tuple[Table
         result = replace(result, prompt=(prompt := replace(prompt, reply_tokens=arguments.reply_tokens)))
     answer = arguments.given().get("answer", prompt.answer or "auto")
     settings = Settings(
-        cache=arguments.cache, answer=answer, **_model_options(result, arguments.given(ModelOptions))
+        cache=arguments.cache, answer=answer, **model_options(result, arguments.given(ModelOptions))
     )
     named = list(arguments.input_column)
     layout = {"header": result.reading["header"], **arguments.given(FileOptions)}
@@ -153,6 +170,8 @@ def _predicted_words(result: Result, arguments: PredictArguments) -> tuple[Table
     texts = list(map(composed, InputFormat.for_new_rows(result.reading, table, named).texts(table)))
     examples = [Example(text, "") for text in dict.fromkeys(texts) if text]
     limits = _limits(settings, arguments)
+    if arguments.probabilities:
+        require_probabilities(result, settings.language_model)
     if prompt.readout:
         _require_the_same_model(result, settings.language_model)
     outputs = answer_inputs(result, settings, examples, limits)
@@ -164,7 +183,9 @@ def _predicted_words(result: Result, arguments: PredictArguments) -> tuple[Table
     }
     if refused := [{"row": n, "reason": reasons[text]} for n, text in enumerate(texts, 1) if text in reasons]:
         log.warning("%s Refused rows have no prediction.", about_refusals(refused))
-    return table, [words.get(text) or None for text in texts]
+    by_text = dict(zip((row.input for row in examples), outputs, strict=True))
+    chances = probabilities_of(result, settings, texts, by_text) if arguments.probabilities else []
+    return table, [words.get(text) or None for text in texts], chances
 
 
 def _answering(prompt: Prompt, rule: Any) -> Prompt:
@@ -175,7 +196,7 @@ def _answering(prompt: Prompt, rule: Any) -> Prompt:
     return replace(prompt, answer=name, reply_tokens=prompt.reply_tokens or FIRST_REPLY_TOKENS)
 
 
-def _model_options(result: Result, given: dict[str, Any]) -> dict[str, Any]:
+def model_options(result: Result, given: dict[str, Any]) -> dict[str, Any]:
     """Return the stored options of the model, overridden by those that are given.
 
     A stored result may be someone else's. So by itself it never runs code, or chooses where a key is sent.

@@ -14,23 +14,31 @@ from optikit.cli.live import LiveLine
 from optikit.cli.parser import TEXT_FORMATS
 from optikit.core.errors import InputError
 from optikit.core.storage import Json
+from optikit.report.checks import check_verdict
+from optikit.report.contents import contents_of
 from optikit.report.dry_run import dry_run_sections
+from optikit.report.formats import report_sections
 from optikit.report.inspection import show_inspection
 from optikit.report.methods import show_methods
 from optikit.report.probe import advice, show_probe
-from optikit.report.sheets import sections
 from optikit.report.single import show_run
 from optikit.report.terminal import show_sections
 from optikit.report.text import console, plain, safe
 from optikit.results.options import TableOptions
+from optikit.study.options import FOR_EACH_MODEL
 
 RUNS = "optikit-runs"
+CHECK_FAILED = 3
 
 
 def optimize(flags: Namespace, method: str | None = None) -> int:
     options = {"method": method} | given(flags, arguments.OptimizeSeedsArguments)
     with LiveLine().shown() as line:
         results = optikit.optimize_seeds(**options, out_under=RUNS, monitor=line)  # type: ignore[arg-type]
+    return _show_runs(flags, results)
+
+
+def _show_runs(flags: Namespace, results: optikit.Results) -> int:
     if flags.format == "table":
         for number, result in enumerate(results):
             console().line(2 * bool(number))
@@ -41,7 +49,16 @@ def optimize(flags: Namespace, method: str | None = None) -> int:
 
 
 def evaluate(flags: Namespace) -> int:
-    return optimize(flags, "no-search")
+    if not given(flags, arguments.CheckArguments):
+        return optimize(flags, "no-search")
+    options, seeds = given(flags, arguments.EvaluateArguments), getattr(flags, "seeds", 1)
+    if seeds != 1:
+        raise InputError("A check measures one prompt once. Drop --seeds.")
+    with LiveLine().shown() as line:
+        result = optikit.evaluate(**options, out_under=RUNS, monitor=line)
+    if result.passed is False and flags.format != "table":
+        _tell(str(check_verdict(result)))
+    return _show_runs(flags, optikit.Results([result])) or CHECK_FAILED * (result.passed is False)
 
 
 def compare(flags: Namespace) -> int:
@@ -49,6 +66,8 @@ def compare(flags: Namespace) -> int:
         raise InputError(f"--dry-run has no format {flags.format}. Use table or json.")
     _check_plots(flags)
     options = given(flags, arguments.CompareArguments)
+    if "prompt" not in options:  # As for any other flag, the last one counts.
+        options |= {key: options[key][-1] for key in FOR_EACH_MODEL if key in options}
     if flags.dry_run:
         with LiveLine().shown():
             runs = optikit.estimate(**options, out_under=RUNS)
@@ -92,6 +111,8 @@ def predict(flags: Namespace) -> None:
     with LiveLine().shown() as line:
         labels = optikit.predict(**options, out=out or printed, format=flags.format, progress=line.count_rows)
     _write_data(printed.getvalue())
+    if options.get("probabilities"):
+        labels = [row["prediction"] for row in labels]
     missing = (
         f" ({labels.count(None):,} with no input, or no label in the reply, or refused, or an error)"
         * (None in labels)
@@ -120,7 +141,7 @@ def _show(flags: Namespace, as_json: Json, as_table: Callable[[], None]) -> None
 def _show_tables(flags: Namespace, results: optikit.Results) -> None:
     options = given(flags, TableOptions)
     if flags.format == "table":
-        show_sections(console(), sections(optikit.summarise(results, **options)))
+        show_sections(console(), report_sections(contents_of(results, **options)))
     else:
         _write(optikit.render(results, flags.format, **options).encode())
     if flags.plots:

@@ -11,8 +11,8 @@ TEXT_FORMATS = ("table", "json")
 ALL_FORMATS = (*TEXT_FORMATS, "csv", "markdown", "latex", "html")
 COMMANDS = {
     "optimize": ("Find a better prompt with one method.", ALL_FORMATS),
-    "compare": ("Run methods on tasks, and print the tables.", ALL_FORMATS),
-    "evaluate": ("Measure one prompt, with no search.", ALL_FORMATS),
+    "compare": ("Compare methods, or prompts and models.", ALL_FORMATS),
+    "evaluate": ("Measure one prompt, or check a stored result.", ALL_FORMATS),
     "probe": ("See whether a search is worth it.", TEXT_FORMATS),
     "inspect": ("Show what is read from a task.", TEXT_FORMATS),
     "report": ("Print the tables of stored runs, with no model.", ALL_FORMATS),
@@ -46,16 +46,20 @@ def _add_arguments(name: str, command: Parser) -> None:
     from optikit.cli.flags import Once, add_flags
     from optikit.prompts.options import PromptOptions
     from optikit.results.options import TableOptions
+    from optikit.study.options import FOR_EACH_MODEL
 
-    add, of_tables = command.add_argument, [*TableOptions.model_fields, "smaller_budgets"]
+    add, of_tables = command.add_argument, {*TableOptions.model_fields, "smaller_budgets"}
     match name:
         case "optimize":
-            add_flags(command, arguments.OptimizeSeedsArguments, of_tables, method=Once)
+            add_flags(command, arguments.OptimizeSeedsArguments, of_tables - {"margin"}, method=Once)
         case "evaluate":
             add_flags(command, arguments.OptimizeSeedsArguments, [*of_tables, "method"])
+            add_flags(command, arguments.CheckArguments)
         case "compare":
             add("--dry-run", action="store_true", help="List the runs and their cost, and stop.")
-            add_flags(command, arguments.CompareArguments, model="append")
+            add_flags(
+                command, arguments.CompareArguments, **dict.fromkeys(["model", *FOR_EACH_MODEL], "append")
+            )
         case "probe":
             add_flags(command, arguments.ProbeArguments, PromptOptions.model_fields)
         case "inspect":

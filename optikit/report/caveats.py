@@ -41,7 +41,10 @@ def only_in_messages(run: Result) -> str | None:
         prompt
         and run.start
         and prompt.conversation
-        and (prompt.examples or prompt.template != run.start.template)
+        and (
+            prompt.examples
+            or (prompt.template, prompt.conversation) != (run.start.template, run.start.conversation)
+        )
     ):
         return "The prompt has more than this one message. To get them all, export it with --format messages."
     return None

@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
-from optikit.analysis.comparison import Comparison, Gain, Row, summarise
+from optikit.analysis.comparison import Comparison, Gain, Row
 from optikit.core.errors import InputError, choices
 from optikit.core.storage import FORMAT, Json
-from optikit.report.sheets import Sheet, sections
+from optikit.report.contents import Contents, contents_of
+from optikit.report.pairs import pair_record, pair_section
+from optikit.report.sheets import Section, Sheet, sections
 from optikit.report.terminal import show_sections
 from optikit.report.text import as_inert, console, one_line
 from optikit.results.options import SignificanceTest
@@ -41,6 +43,7 @@ def render(
     *,
     baseline: str | None = None,
     significance_test: SignificanceTest | None = None,
+    margin: float | None = None,
 ) -> str:
     """Format the tables that compare a study's methods.
 
@@ -49,6 +52,7 @@ def render(
         format: "table" for plain text, or "json", "csv", "markdown", "latex" or "html".
         baseline: The method to measure gains against. The default is the same as in `summarise`.
         significance_test: "t" or "bootstrap". The default is the study's test, or else "t".
+        margin: For a table of prompts on models, as in `summarise_pairs`.
 
     Returns:
         The report as one string.
@@ -60,25 +64,30 @@ def render(
     if format not in FORMATS:
         raise InputError(f"There is no format {format!r}. {choices(format, FORMATS)}")
     results = results if isinstance(results, list) else list(results)
-    tables = summarise(results, baseline, significance_test)
+    contents = contents_of(results, baseline, significance_test, margin)
+    pairs = [pair_record(table, pair) for table in contents.pairs for pair in table.pairs]
     match format:
         case "json":
             runs = [run.to_json() for run in results]
-            content = {"format": FORMAT, "runs": runs, "tables": list(map(_as_json, tables))}
-            return json.dumps(content, indent=2, default=str) + "\n"
+            content = {"format": FORMAT, "runs": runs, "tables": list(map(_as_json, contents.tables))}
+            return json.dumps(content | ({"pairs": pairs} if pairs else {}), indent=2, default=str) + "\n"
         case "csv":
-            return _csv(tables)
+            return _csv([*(_record(table, row) for table in contents.tables for row in table.rows), *pairs])
         case "markdown":
-            return "\n\n".join(_markdown(tables)) + "\n"
+            return "\n\n".join(_markdown(report_sections(contents))) + "\n"
         case "latex":
-            return "% Needs \\usepackage{booktabs}\n" + "\n\n".join(_latex(tables)) + "\n"
+            return "% Needs \\usepackage{booktabs}\n" + "\n\n".join(_latex(report_sections(contents))) + "\n"
         case "html":
             from optikit.report.page import page
 
-            return page(tables)
+            return page(contents, report_sections(contents))
     text = io.StringIO()
-    show_sections(console(file=text), sections(tables))
+    show_sections(console(file=text), report_sections(contents))
     return text.getvalue()
+
+
+def report_sections(contents: Contents) -> list[Section]:
+    return [*sections(contents.tables), *map(pair_section, contents.pairs)]
 
 
 def _as_json(table: Comparison) -> Json:
@@ -94,9 +103,8 @@ def _as_json(table: Comparison) -> Json:
     return {**vars(table), "caps": asdict(table.caps), "rows": list(map(row_json, table.rows))}
 
 
-def _csv(tables: Sequence[Comparison]) -> str:
-    """Return CSV with a line for each method of each table, and unrounded figures."""
-    records = [_record(table, row) for table in tables for row in table.rows]
+def _csv(records: Sequence[dict[str, Json]]) -> str:
+    """Return CSV with a line for each method or pair of each table, and unrounded figures."""
     header = list(dict.fromkeys(key for record in records for key in record))
     text = io.StringIO()
     lines: list[list[Json]] = [header, *([record.get(key) for key in header] for record in records)]
@@ -139,14 +147,14 @@ def _record(table: Comparison, row: Row) -> dict[str, Json]:
     }
 
 
-def _markdown(tables: Sequence[Comparison]) -> Iterator[str]:
+def _markdown(shown: Sequence[Section]) -> Iterator[str]:
     def text(words: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$#@]|:(?=//|[\w+-]+:)|(?<=www)\.", r"\\\g<0>", one_line(words))
 
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
-    for section in sections(tables):
+    for section in shown:
         yield f"## {text(section.title)}"
         for sheet in section.sheets:
             header, *rows = (line(map(text, row)) for row in [sheet.header, *sheet.rows])
@@ -154,10 +162,11 @@ def _markdown(tables: Sequence[Comparison]) -> Iterator[str]:
             yield "\n".join([header, line(["---", *["---:"] * (len(sheet.header) - 1)]), *rows])
             # A note can begin with a method's name, which must not begin a list.
             yield from (re.sub(r"^\s*(\d*)([-+.)=])", r"\1\\\2", text(note)) for note in sheet.notes)
+            yield from (f"**{text(line)}**" for line in sheet.conclusions)
 
 
-def _latex(tables: Sequence[Comparison]) -> Iterator[str]:
-    for section in sections(tables):
+def _latex(shown: Sequence[Section]) -> Iterator[str]:
+    for section in shown:
         yield from (_latex_table(sheet, section.title) for sheet in section.sheets)
 
 
@@ -169,11 +178,12 @@ def _latex_table(sheet: Sheet, setting: str) -> str:
         figures = (re.sub(r"(?<!\S)-(?=\d)", "$-$", text(cell)) for cell in cells[1:])
         return " & ".join([text(cells[0]), *figures]) + r" \\"
 
+    caption = " ".join([f"{sheet.title} ({setting}).", *sheet.notes, *sheet.conclusions])
     return "\n".join(
         [
             r"\begin{table}[htbp]",
             r"\centering\small",
-            rf"\caption{{{text(' '.join([f'{sheet.title} ({setting}).', *sheet.notes]))}}}",
+            rf"\caption{{{text(caption)}}}",
             rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}",
             r"\toprule",
             line(sheet.header),

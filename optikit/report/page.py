@@ -7,30 +7,37 @@ from pathlib import Path
 
 import jinja2
 
-from optikit.analysis.comparison import Comparison
+from optikit.report.contents import Contents
 from optikit.report.plots import pictures
-from optikit.report.sheets import sections, short_names
+from optikit.report.sheets import Section, short_names
 from optikit.report.single import describe_step
 from optikit.report.text import changes, safe
 
-TEMPLATE = Path(__file__).with_name("page.html")
+
+def page(contents: Contents, sections: Sequence[Section]) -> str:
+    tables, pairs = contents
+    overview = [None] * (len(sections) - len(tables) - len(pairs))
+    return filled_template(
+        "page.html",
+        sections=sections,
+        tables=tables,
+        plotted=[*tables, *overview, *pairs],
+        pictures=lambda table: [
+            (x.title, base64.b64encode(x.content).decode()) for x in (pictures(table, "svg") if table else ())
+        ],
+        short=lambda table: dict(zip(table.tasks, short_names(table.tasks), strict=True)),
+        changes=cache(changes),
+        describe_step=describe_step,
+    )
 
 
-def page(tables: Sequence[Comparison]) -> str:
+def filled_template(name: str, **values: object) -> str:
     environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: safe(value) if type(value) is str else value,
     )
-    return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
-        sections=sections(tables),
-        tables=tables,
-        pictures=lambda table: [
-            (picture.title, base64.b64encode(picture.content).decode()) for picture in pictures(table, "svg")
-        ],
-        short=lambda table: dict(zip(table.tasks, short_names(table.tasks), strict=True)),
-        changes=cache(changes),
-        describe_step=describe_step,
-    )
+    return environment.get_template(name).render(**values)

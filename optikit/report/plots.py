@@ -13,9 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from optikit.analysis.comparison import Comparison, Row, summarise
+from optikit.analysis.comparison import Comparison, Row
+from optikit.analysis.pairs import Pairs
 from optikit.core.errors import InputError, choices
 from optikit.prompts.edit_space import ALL_EDITS
+from optikit.report.contents import contents_of
+from optikit.report.pair_plot import draw_pairs
 from optikit.report.sheets import heading, short_names
 from optikit.report.text import one_line
 from optikit.results.options import SignificanceTest
@@ -54,6 +57,7 @@ def save_plots(
     *,
     baseline: str | None = None,
     significance_test: SignificanceTest | None = None,
+    margin: float | None = None,
 ) -> list[Path]:
     """Save plots that compare a study's methods, such as their progress and their gains.
 
@@ -63,6 +67,7 @@ def save_plots(
         format: "png" or "svg".
         baseline: The method to measure gains against. The default is the same as in `summarise`.
         significance_test: "t" or "bootstrap". The default is the study's test, or else "t".
+        margin: For a table of prompts on models, as in `summarise_pairs`.
 
     Returns:
         The paths of the files. If the runs make several tables, each name ends in its table's number.
@@ -72,7 +77,8 @@ def save_plots(
     """
     if format not in FORMATS:
         raise InputError(f"There is no plot format {format!r}. {choices(format, FORMATS)}")
-    tables, files = summarise(results, baseline, significance_test), []
+    contents, files = contents_of(results, baseline, significance_test, margin), []
+    tables: list[Comparison | Pairs] = [*contents.tables, *contents.pairs]
     Path(folder).mkdir(parents=True, exist_ok=True)
     for number, table in enumerate(tables, 1):
         for picture in pictures(table, format):
@@ -81,18 +87,20 @@ def save_plots(
     return files
 
 
-def pictures(table: Comparison, format: str) -> Iterator[Picture]:
+def pictures(table: Comparison | Pairs, format: str) -> Iterator[Picture]:
     import matplotlib
     from matplotlib.figure import Figure
 
-    for name, draw in PLOTS.items():
+    plots: dict[str, Any] = {"pairs": draw_pairs} if isinstance(table, Pairs) else PLOTS
+    about = table.task if isinstance(table, Pairs) else heading(table)
+    for name, draw in plots.items():
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             # An SVG's text is drawn by its viewer's fonts, which have the glyphs that matplotlib's lack.
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
             figure, content = Figure((WIDTH, 4.2), dpi=150, layout="constrained"), io.BytesIO()
             if not (title := draw(figure, table)):
                 continue
-            figure.suptitle(f"{_label(title, 90)}\n{_label(heading(table), 100)}")
+            figure.suptitle(f"{_label(title, 90)}\n{_label(about, 100)}")
             figure.savefig(content, format=format, metadata={"Date": None} if format == "svg" else None)
         yield Picture(name, title, content.getvalue())
 

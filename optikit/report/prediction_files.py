@@ -33,6 +33,15 @@ def with_predictions(columns: Columns, words: list[Any], stored: dict[str, str])
     return {**columns, name: labels, **({f"{name}_word": words} if stored else {})}
 
 
+def with_probabilities(columns: Columns, rows: list[dict[str, Any]], labels: list[str]) -> Columns:
+    """Add `confidence`, and a column for each label. They all get a number if the user has such a column."""
+    added = {"confidence": [row["confidence"] for row in rows]}
+    added |= {f"probability_{label}": [row["probabilities"].get(label) for row in rows] for label in labels}
+    endings = itertools.chain([""], (f"_{n}" for n in itertools.count(2)))
+    ending = next(x for x in endings if not any(name + x in columns for name in added))
+    return columns | {name + ending: cells for name, cells in added.items()}
+
+
 def writer_for(file: Path) -> Callable[[Columns], bytes]:
     if (suffix := file.suffix.lower()) not in WRITERS:
         raise InputError(f"{file} is not a kind of file that optikit writes. End it in {', '.join(WRITERS)}.")

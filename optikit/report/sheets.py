@@ -4,16 +4,19 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
+from statistics import fmean
 from textwrap import shorten
 
 from optikit.analysis.comparison import Comparison, Gain, Row
 from optikit.analysis.statistics import LEVEL, POWER
 from optikit.core.budget import StopReason
 from optikit.core.storage import Json, digest
+from optikit.results.findings import Figure
 from optikit.results.result import Result
 
 NONE = "-"
+REAL_MIX = "At the file's own mix of labels"
 VERDICTS = {"better": "better", "worse": "worse", "not established": "unclear"}
 SPENT = {
     "queries": "Queries",
@@ -33,6 +36,8 @@ class Sheet:
     rows: list[list[str]]
     """The first cell names the row. The rest are figures or single words."""
     notes: list[str] = field(default_factory=list)
+    conclusions: list[str] = field(default_factory=list)
+    """What the table shows, which stands out below the notes."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,10 @@ class Section:
 
 
 def sections(tables: Sequence[Comparison]) -> list[Section]:
-    found = [Section(heading(table), [_with_uses(table, x) for x in _sheets(table)]) for table in tables]
+    found = [
+        Section(heading(table), [*(_with_uses(table, x) for x in _sheets(table)), *_real_mix(table)])
+        for table in tables
+    ]
     if len(tables) > 1 and any(row.gain for table in tables for row in table.rows):
         found.append(Section("All settings", [_overview(tables)]))
     return found
@@ -196,6 +204,42 @@ def _spend(table: Comparison) -> Sheet:
     )
 
 
+def _real_mix(table: Comparison) -> list[Sheet]:
+    short = dict(zip(table.tasks, short_names(table.tasks), strict=True))
+    rows = [
+        (row.name + f", {short[task]}" * (len(short) > 1), [run for run in row.runs if run.task == task])
+        for task in table.tasks
+        for row in table.rows
+        if task in row.values
+    ]
+    return real_mix_table(rows, "Method")
+
+
+def real_mix_table(rows: Sequence[tuple[str, Sequence[Result]]], kind: str) -> list[Sheet]:
+    """Return a sheet for those rows whose runs were tested at another mix than their file's, if any."""
+
+    def figures(run: Result) -> dict[str, Figure]:
+        assert run.real_mix is not None
+        if own := run.real_mix.labels.get(run.positive or ""):
+            return {"Precision": own.precision, "Recall": own.recall, "F1": own.f1}
+        return {"Accuracy": run.real_mix.accuracy, "Macro-F1": run.real_mix.macro_f1}
+
+    def cell(some: list[Figure]) -> str:
+        if not some or some[0].low is None:
+            return f"{fmean(x.value for x in some):.1f}" if some else NONE
+        return "{:.1f} ({:.0f} to {:.0f})".format(*map(fmean, zip(*map(astuple, some), strict=True)))
+
+    found = {name: list(map(figures, runs)) for name, runs in rows if all(run.real_mix for run in runs)}
+    header = list(dict.fromkeys(key for seeds in found.values() for key in seeds[0]))
+    cells = [
+        [name, *(cell([x[key] for x in seeds if key in x]) for key in header)]
+        for name, seeds in found.items()
+    ]
+    averaged = " Figures and ends are means over the seeds." * any(seeds[1:] for seeds in found.values())
+    note = f"The test rows are weighted by their labels' shares of the file, with 95% intervals.{averaged}"
+    return [Sheet(REAL_MIX, [kind, *header], cells, [note])] if found else []
+
+
 def _smaller_budgets(table: Comparison, budgets: list[int]) -> Sheet:
     rows = [
         [
@@ -249,7 +293,7 @@ def _remarks(table: Comparison) -> list[str]:
     places: defaultdict[tuple[str, str], defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row in table.rows:
         for run in row.runs:
-            for remark in _run_remarks(run):
+            for remark in run_remarks(run):
                 places[row.name, remark][run.task].append(run.seed)
         for task in row.without_value:
             made = {run.seed for run in row.runs if run.task == task}
@@ -268,13 +312,16 @@ def _remarks(table: Comparison) -> list[str]:
     return [f"{name}{where(seeds)}: {remark}" for (name, remark), seeds in places.items()]
 
 
-def _run_remarks(run: Result) -> Iterator[str]:
+def run_remarks(run: Result) -> Iterator[str]:
     if run.test_value is None or run.stop_reason == StopReason.DIVERGED:
         # Without the task's name, so that one remark can stand for many tasks.
         message = re.sub(rf"(?<=for ){re.escape(run.task)}(?=\.)", "the task", str(run.message))
         yield f"{run.stop_reason}. {message}"
     if run.in_place_of:
         yield f"uses another model, {run.model}."
+    if found := run.shortening:
+        shown = "is" if found.non_inferior else "is not"
+        yield f"has {found.tokens:,} of {found.start_tokens:,} tokens, and {shown} established as no worse."
     if run.copied:
         yield "its instruction copies text from the examples. Read it before you share it."
     if run.unparsed:

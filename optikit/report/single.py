@@ -1,6 +1,7 @@
 """The report on one run."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
@@ -14,8 +15,10 @@ from optikit.models.served import WAYS
 from optikit.programs.program import Program
 from optikit.prompts.prompt import Prompt
 from optikit.report.caveats import about_copies, not_carried, only_in_messages
-from optikit.report.text import duration, facts, heading, one_line, plain, word_diff
-from optikit.report.verdict import digits, show_details, show_verdict
+from optikit.report.checks import about_seen_rows
+from optikit.report.confidence import why_no_probabilities
+from optikit.report.text import digits, duration, facts, heading, one_line, plain, word_diff
+from optikit.report.verdict import show_details, show_verdict
 from optikit.results.folder import PROMPT, PROMPTS
 from optikit.results.refusals import about_refusals
 from optikit.results.result import Result
@@ -30,10 +33,16 @@ STOPS = {
 }
 
 
+def title_of(result: Result) -> str:
+    about = [*filter(None, [result.model]), *[f"seed {result.seed}"] * (not result.given)]
+    return f"{result.title} on {result.task} ({', '.join(about)})"
+
+
 def show_run(console: Console, result: Result) -> None:
-    model = f"{result.model}, " if result.model else ""
-    console.print(plain(f"{result.title} on {result.task} ({model}seed {result.seed})", "bold"))
-    if result.program:
+    console.print(plain(title_of(result), "bold"))
+    if result.given:  # The user has the prompt already, and a CI log need not repeat it.
+        result = replace(result, folder=None)
+    elif result.program:
         _show_program(console, result.program, result.steps, result.start_program)
     elif result.prompt or result.point is not None:
         show_candidate(console, result.prompt or result.point, result.steps, result.start, result.prompt_text)
@@ -42,7 +51,7 @@ def show_run(console: Console, result: Result) -> None:
     if result.test_predictions:
         show_details(console, result)
     console.line(not result.changed)
-    console.print(facts(_figures(result)))
+    console.print(facts(figures(result)))
     for remark in result.remarks:
         console.print(plain(f"\n{remark}", "yellow"))
     if result.doubtful_replies:
@@ -127,7 +136,7 @@ def describe_step(step: Json) -> str:
     return f"{where}{step['edit']} {step['phrase']!r}{other}"
 
 
-def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
+def figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
     if result.test_predictions:
         searched = not result.is_unchanged or result.queries > 0
         pairs, places = (
@@ -139,6 +148,9 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         )
         if result.metric != "balanced_accuracy":
             pairs[f"Test {result.metric_words}"] = result.start_test_value, result.test_value
+        if (new := result.real_mix) and (old := result.start_real_mix):
+            pairs["Real-mix accuracy"] = old.accuracy.value, new.accuracy.value
+            pairs["Real-mix macro-F1"] = old.macro_f1.value, new.macro_f1.value
         for name, (before, after) in pairs.items():
             if before is None or after is None:
                 continue
@@ -148,7 +160,13 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
             if searched:
                 figure += plain(f"({after - before:+z.{places}f})", "green" if after > before else "yellow")
             yield name, figure
-        yield "Test set", f"{len(result.test_predictions)} examples that no search can see"
+        groups = f" in {len(set(result.test_groups)):,} groups" * bool(result.test_groups)
+        unseen = " that no search can see" * (not result.given)
+        yield "Test set", f"{len(result.test_predictions)} examples{groups}{unseen}"
+        if seen := about_seen_rows(result):
+            yield "Seen before", seen
+        if result.scoring == "reply":
+            yield "Confidence", f"There is none. {why_no_probabilities(result)}"
     if result.model is None and result.value is not None:
         yield "Value", f"{result.value:.6g} ({'lower' if result.lower_is_better else 'higher'} is better)"
     elif result.score is not None:
@@ -168,6 +186,33 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         yield "Refused", f"{about_refusals(result.refusals)} {counted}"
     if result.cut_inputs:
         yield "Cut inputs", f"{result.cut_inputs} lost their end to fit the model's context"
+    only_tested = bool(result.test_predictions) and not result.queries and result.test_seconds is not None
+    yield from _spent_on_testing(result) if only_tested else _spent_on_searching(result)
+    if result.reused:
+        made = f"at {result.made_at}" if result.made_at else "by version 0.1.0, which stored no date"
+        yield "Reused", f"This is a stored run, made {made}. --fresh makes it again."
+    if result.trained_parameters:
+        yield "Trained", f"{result.trained_parameters:,} parameters"
+    if result.in_place_of:
+        yield "Other model", f"{result.model} answers in place of {result.in_place_of}, which gave the start"
+    advice = STOPS.get(result.stop_reason)
+    if result.planned_by_budget and result.stop_reason == StopReason.BUDGET:
+        advice = "It was planned for this budget, so a larger one starts a new run."
+    if not (result.given and result.finished):
+        yield "Stopped", " ".join(filter(None, [f"{result.stop_reason}.", result.message, advice]))
+
+
+def _spent_on_testing(result: Result) -> Iterator[tuple[str, str]]:
+    tokens = f"{result.tokens_read:,} tokens read and {result.tokens_written:,} written"
+    if not result.total_tokens:
+        tokens = (
+            "nothing new, since every answer was in the cache" if result.tokens_seen else "tokens not seen"
+        )
+    money = result.money + result.test_money
+    yield "Spent", f"{tokens}, {f'{money:.4g} in money, ' * bool(money)}{duration(result.test_seconds or 0)}"
+
+
+def _spent_on_searching(result: Result) -> Iterator[tuple[str, str]]:
     tokens = f"{result.tokens:,} tokens" if result.tokens or result.tokens_seen else "tokens not seen"
     language = f"{tokens}, {result.helper_calls} helper calls, " if result.model else ""
     yield "Spent", f"{result.queries:,} of {result.budget:,} queries, {language}{duration(result.seconds)}"
@@ -179,14 +224,3 @@ def _figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
     if result.money or result.test_money:
         helpers = f" ({result.helper_money:.4g} of it on helpers)" * bool(result.helper_money)
         yield "Money", f"{result.money:.4g} on the search{helpers}, and {result.test_money:.4g} on the test"
-    if result.reused:
-        made = f"at {result.made_at}" if result.made_at else "by version 0.1.0, which stored no date"
-        yield "Reused", f"This is a stored run, made {made}. --fresh makes it again."
-    if result.trained_parameters:
-        yield "Trained", f"{result.trained_parameters:,} parameters"
-    if result.in_place_of:
-        yield "Other model", f"{result.model} answers in place of {result.in_place_of}, which gave the start"
-    advice = STOPS.get(result.stop_reason)
-    if result.planned_by_budget and result.stop_reason == StopReason.BUDGET:
-        advice = "It was planned for this budget, so a larger one starts a new run."
-    yield "Stopped", " ".join(filter(None, [f"{result.stop_reason}.", result.message, advice]))

@@ -33,6 +33,9 @@ def show_sheet(console: Console, sheet: Sheet) -> None:
     console.line(bool(sheet.notes))
     for note in sheet.notes:
         console.print(Trimmed(plain(one_line(note), "dim")))
+    console.line(bool(sheet.conclusions))
+    for line in sheet.conclusions:
+        console.print(Trimmed(plain(one_line(line), "bold")))
 
 
 def _tables_that_fit(sheet: Sheet, room: int) -> Iterator[Table]:

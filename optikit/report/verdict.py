@@ -1,14 +1,18 @@
 """Reports whether one run's prompt is really better than its start, and on which labels."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from rich.console import Console
 
 from optikit.prompts.metrics import recalls
 from optikit.report.caveats import not_carried, only_in_messages
+from optikit.report.checks import check_verdict, shortening_verdict
+from optikit.report.confidence import coverage_sheet
+from optikit.report.real_mix import real_mix_sheet
 from optikit.report.sheets import Sheet
 from optikit.report.terminal import show_sheet
-from optikit.report.text import facts, heading, one_line, plain
+from optikit.report.text import digits, facts, heading, one_line, plain
 from optikit.results.result import Result
 
 NO_LABEL = "(no label)"
@@ -18,12 +22,21 @@ MAX_PARTS = 50
 OTHER_START = "But it did not start from your own prompt, which may be better. Compare it with no-search."
 
 
-def show_details(console: Console, run: Result) -> None:
+def detail_sheets(run: Result) -> Iterator[Sheet]:
     if run.prompt and run.prompt.labels:
-        show_sheet(console, _recalls(run))
-        show_sheet(console, _confusions(run))
+        yield _recalls(run)
+        yield _confusions(run)
+    if run.real_mix:
+        yield real_mix_sheet(run)
+    if run.confidence:
+        yield coverage_sheet(run.confidence, weighted=bool(run.real_mix))
     if run.part_values:
-        show_sheet(console, _parts(run))
+        yield _parts(run)
+
+
+def show_details(console: Console, run: Result) -> None:
+    for sheet in detail_sheets(run):
+        show_sheet(console, sheet)
     if run.changed:
         console.print(heading("Some test examples that changed"))
     for text, right, before, after in run.changed:
@@ -33,14 +46,15 @@ def show_details(console: Console, run: Result) -> None:
 
 def show_verdict(console: Console, run: Result) -> None:
     if words := verdict(run):
-        console.print(
-            heading("Verdict"), plain(words, "green" if run.gain_established else "yellow"), sep="\n"
-        )
+        is_good = run.shortening.non_inferior if run.shortening else run.gain_established or run.passed
+        console.print(heading("Verdict"), plain(words, "green" if is_good else "yellow"), sep="\n")
 
 
 def verdict(run: Result) -> str | None:
+    if run.shortening:
+        return shortening_verdict(run)
     if run.gain is None or not (run.queries or not run.is_unchanged):
-        return None
+        return check_verdict(run)
     if run.is_unchanged:
         advice = "Keep the original." if run.start_is_original else OTHER_START
         return f"The search found nothing better. {advice}"
@@ -59,15 +73,6 @@ def verdict(run: Result) -> str | None:
     if run.gain_interval and run.gain_interval[1] < 0:
         return f"{gain} The {new} {'are' if run.program else 'is'} worse: keep the original."
     return f"{gain} It is not established, and may be chance: keep the original."
-
-
-def digits(run: Result) -> int:
-    """Return how many decimals to show. A user's metric may run from 0 to 1, and then needs more."""
-    return (
-        3
-        if max(abs(run.test_value or 0), abs(run.start_test_value or 0)) <= 1 and run.test_value_parts
-        else 1
-    )
 
 
 def _parts(run: Result) -> Sheet:

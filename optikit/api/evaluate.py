@@ -1,0 +1,115 @@
+"""Measuring one prompt with no search: a task's own, or a stored result's on new rows or another model."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from optikit.api.arguments import EvaluateArguments
+from optikit.api.optimize import run_planned
+from optikit.api.predict import model_options
+from optikit.core.errors import InputError
+from optikit.core.options import takes
+from optikit.models.options import ModelOptions
+from optikit.programs.task import ProgramTask, load_program
+from optikit.prompts.metrics import METRICS
+from optikit.prompts.options import OF_ONE_LABEL
+from optikit.results.result import Result
+from optikit.study.given import Given, read_given
+from optikit.study.options import StudyOptions
+from optikit.study.plan import plan
+from optikit.tasks.load import read_rows
+from optikit.tasks.options import FileOptions
+
+log = logging.getLogger(__name__)
+
+OWN_WORDING = ("instruction", "template", "messages", "search_system", "var")
+
+
+@takes(EvaluateArguments)
+def evaluate(arguments: EvaluateArguments) -> Result:
+    """Measure a task's own prompt, or a stored result's, with no search.
+
+    With `result` or `fail_under` it is a check, so it never reads a finished run or the cache.
+
+    Returns:
+        A result whose `test_value` is the prompt's metric on the test set. With `fail_under`, its `passed`
+        says whether that was reached.
+
+    Example:
+        print(optikit.evaluate("tickets.csv", instruction="Name the team.").test_value)
+        assert optikit.evaluate("new_tickets.csv", result="runs/best", fail_under=80).passed
+    """
+    task, options, least = arguments.task, arguments.given(StudyOptions), arguments.fail_under
+    options |= {"seeds": [arguments.seed], "all_rows": arguments.all_rows}
+    if arguments.result is not None:
+        task, options = _for_result(arguments, options)
+    elif arguments.program is not None:
+        raise InputError(
+            "--program names the program of a stored result. Add --result, or name it as the task."
+        )
+    elif not arguments.all_rows:
+        options["methods"] = ["no-search"]
+    study = plan(task, options, alone=True)
+    if arguments.result is not None or least is not None:
+        study.reuses = study.reads_cache = False
+    result, *others = run_planned(study, arguments)
+    if others:
+        log.warning(
+            "A list made %d runs, and this is the first. To get them all, use compare.", len(others) + 1
+        )
+    if least and 0 < least < 1 < max(result.test_value_parts or [100]):
+        log.warning(
+            "The %s runs up to 100, so --fail-under %g is hardly a check.", result.metric_words, least
+        )
+    return replace(result, fail_under=least)
+
+
+def _for_result(arguments: EvaluateArguments, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Return the task, and the options with the result's own where the user gave none."""
+    [given] = read_given([arguments.result])
+    if (run := given.stored) is None:
+        raise InputError(
+            f"{given.name} is no stored result. Give the --out of optimize, or use --instruction-file."
+        )
+    if odd := [name for name in OWN_WORDING if options.get(name)]:
+        raise InputError(f"A stored result has its own prompt. Drop --{odd[0].replace('_', '-')}.")
+    if arguments.task is None and arguments.program is None:
+        raise InputError("Name the file of labelled rows to test the result on.")
+    task = arguments.task
+    if run.program:
+        task = _program(arguments, given)
+        options = {key: x for key, x in options.items() if key not in FileOptions.model_fields}
+    elif arguments.program is not None:
+        raise InputError(f"{given.name} is not of a program. Drop --program.")
+    else:
+        options = _metric_of(run, options) | {key: x for key, x in options.items() if x is not None}
+    if not (isinstance(task, ProgramTask) and "llm" not in task.takes):
+        model = {key: x for key, x in arguments.given(ModelOptions).items() if x is not None}
+        options |= model_options(run, model)
+    given = replace(given, columns=tuple(arguments.input_column), checks_system=False)
+    return task, options | {"prompt": [given], "all_rows": True}
+
+
+def _program(arguments: EvaluateArguments, given: Given) -> ProgramTask:
+    """Return the program, with the new rows in place of its own if a file of them was given."""
+    if (task := load_program(arguments.task if arguments.program is None else arguments.program)) is None:
+        raise InputError(
+            f"{given.name} is of a program, whose code is not stored. Name it with --program file.py:name."
+        )
+    if arguments.program is None or arguments.task is None:
+        return task
+    rows = arguments.task
+    return replace(
+        task,
+        rows=rows if isinstance(rows, list) else read_rows(rows, arguments.only(FileOptions)),
+        test_rows=None,
+    )
+
+
+def _metric_of(run: Result, options: dict[str, Any]) -> dict[str, Any]:
+    """A stored result may be someone else's, so it never runs a function or reads a rubric by itself."""
+    is_ours = run.metric in (*METRICS, *OF_ONE_LABEL) and "the metric" not in run.sources
+    if not is_ours and options.get("metric") is None:
+        name = run.settings.get("metric", run.metric)
+        raise InputError(f"That run has a metric of its own. Give it again, as in --metric {name}")
+    return {"metric": run.settings.get("metric"), "positive": run.positive}

@@ -1,0 +1,75 @@
+"""Words for a run whose aim is to be no worse: a check of a stored result, or a shorter prompt."""
+
+from collections.abc import Iterator
+
+from optikit.analysis.comparison import sample_of
+from optikit.analysis.statistics import t_interval
+from optikit.report.text import digits
+from optikit.results.result import Result
+
+MAX_ROWS_NAMED = 10
+
+
+def check_verdict(run: Result) -> str | None:
+    if run.test_value is None or not (run.given or run.fail_under is not None):
+        return None
+    places, found = digits(run), t_interval([sample_of([run])])
+    varies = found.low is not None and found.low != found.high
+    ends = f" (95% interval {found.low:.{places}f} to {found.high:.{places}f})" if varies else ""
+    words = [f"The {run.metric_words} on {len(run.test_labels):,} rows is {run.test_value:.{places}f}{ends}."]
+    if run.earlier_test_value is not None:
+        words.append(f"It was {run.earlier_test_value:.{places}f} when the result was made.")
+    if run.fail_under is not None:
+        words.append(
+            f"The check {'passes: that is not' if run.passed else 'fails: that is'} under {run.fail_under:g}."
+        )
+    return " ".join(words)
+
+
+def about_seen_rows(run: Result) -> str | None:
+    if run.given and run.test_value is not None and run.seen_rows is None:
+        return "Its search may have seen some of these rows. Version 0.1.0 did not record which it saw."
+    if not run.seen_rows:
+        return None
+    count = len(run.seen_rows)
+    named = ", ".join(map(str, run.seen_rows[:MAX_ROWS_NAMED])) + ", …" * (count > MAX_ROWS_NAMED)
+    without = (
+        "No other row is left."
+        if run.unseen_test_value is None
+        else f"Without them the {run.metric_words} is {run.unseen_test_value:.{digits(run)}f}."
+    )
+    return f"Its search saw {count:,} of these rows, which flatters it (data rows {named}). {without}"
+
+
+def shortening_verdict(run: Result) -> str:
+    return " ".join(_about_shortening(run))
+
+
+def _about_shortening(run: Result) -> Iterator[str]:
+    found, places = run.shortening, digits(run)
+    assert found and run.gain is not None
+    if run.is_unchanged:
+        yield f"Nothing could be removed within the margin of {found.margin:g}. Keep the original."
+        return
+    saved, (subject, verb) = (
+        found.start_tokens - found.tokens,
+        ("prompts", "are") if run.program else ("prompt", "is"),
+    )
+    yield (
+        f"The new {subject} {verb} {found.tokens:,} tokens long and not {found.start_tokens:,}, "
+        f"which saves {saved:,} ({saved / max(found.start_tokens, 1):.0%})."
+    )
+    if found.money_saved:
+        yield f"At your prices that is about {1000 * found.money_saved:.3g} for each 1,000 rows."
+    worst = (
+        "" if found.worst_gain is None else f", and at worst {found.worst_gain:+z.{places}f} (95% interval)"
+    )
+    yield f"The change in {run.metric_words} on unseen examples is {run.gain:+z.{places}f}{worst}."
+    if found.non_inferior:
+        yield f"It is established to be within the margin of {found.margin:g}: use the new {subject}."
+        yield "First read what was removed, since a rule may be there for a case that your rows lack."
+    elif run.gain > -found.margin:
+        yield f"A loss of more than the margin of {found.margin:g} is not ruled out."
+        yield "Keep the original, or try a larger --test-size or --margin."
+    else:
+        yield f"That is outside the margin of {found.margin:g}: keep the original."

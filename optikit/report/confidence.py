@@ -1,0 +1,28 @@
+"""Reports what a run's confidence is worth, or why it has none."""
+
+from optikit.report.sheets import Sheet
+from optikit.results.findings import Confidence
+from optikit.results.result import Result
+
+
+def coverage_sheet(confidence: Confidence, weighted: bool) -> Sheet:
+    rows = [[f"{x.answered:.0f}%", f"{x.accuracy:.1f}", f"{x.confidence:.4f}"] for x in confidence.coverage]
+    notes = [
+        f"`optikit predict --probabilities` gives each row's confidence. Its calibration error on the test "
+        f"set is {confidence.error:.3f}, and that of the raw probabilities {confidence.raw_error:.3f}.",
+        *["The rows are weighted to the file's own mix."] * weighted,
+    ]
+    return Sheet(
+        "If a person checks the least confident rows",
+        ["Answered", "Accuracy", "Confidence from"],
+        rows,
+        notes,
+    )
+
+
+def why_no_probabilities(run: Result) -> str:
+    if run.prompt and run.prompt.answer and run.prompt.conversation and "base_url" in run.settings:
+        return "The labels are read from replies, which show no probabilities. Try --scoring top-k."
+    if run.prompt and run.prompt.answer:
+        return "The labels are read from replies, which show no probabilities."
+    return "The model shows no probabilities."
