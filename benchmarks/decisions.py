@@ -67,7 +67,11 @@ def covers(found: Figure, truth: float) -> bool:
 
 
 def mix_coverage(
-    shares: Sequence[float], sizes: Sequence[int], recalls: Sequence[float], design: Groups | None, studies: int
+    shares: Sequence[float],
+    sizes: Sequence[int],
+    recalls: Sequence[float],
+    design: Groups | None,
+    studies: int,
 ) -> np.ndarray:
     """Return the coverage for accuracy, macro-F1, and the last label's precision, recall and F1."""
     rng, gold, count = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes), len(sizes)
@@ -97,7 +101,9 @@ def group_coverage(design: Groups, metric: Metric, studies: int) -> np.ndarray:
             old, new = (sample_of(gold, one, metric, numbers) for one in said)
             found = t_interval([new]), paired([replace(new, values=new.values - old.values)])[0]
             truths = 80 * 0.8 + 11.5, 3
-            covered += [covers(Figure(x.value, x.low, x.high), true) for x, true in zip(found, truths, strict=True)]
+            covered += [
+                covers(Figure(x.value, x.low, x.high), true) for x, true in zip(found, truths, strict=True)
+            ]
     return 100 * np.reshape(covered, (studies, 4)).mean(axis=0)
 
 
@@ -139,7 +145,9 @@ def groups() -> Iterator[str]:
     yield "| Design | Value | Gain | Value, ignoring groups | Gain, ignoring groups |"
     designs = Groups(100), Groups(100, uneven=1), Groups(30), Groups(30, uneven=1), Groups(10)
     for design, name in [*((x, "balanced_accuracy") for x in designs), (Groups(30), "macro_f1")]:
-        title = f"{design.count}{' uneven' * bool(design.uneven)} groups" + ", macro-F1" * (name == "macro_f1")
+        title = f"{design.count}{' uneven' * bool(design.uneven)} groups" + ", macro-F1" * (
+            name == "macro_f1"
+        )
         yield _line(title, *group_coverage(design, METRICS[name], STUDIES))
 
 
@@ -175,19 +183,28 @@ def gains() -> Iterator[str]:
         for _ in range(STUDIES):
             shared = rng.normal(size=len(gold))
             old, equal, worse = (
-                sample_of(gold, answers(gold, 0.95 * shared + 0.312 * rng.normal(size=len(gold)) < x, rng), metric)
+                sample_of(
+                    gold, answers(gold, 0.95 * shared + 0.312 * rng.normal(size=len(gold)) < x, rng), metric
+                )
                 for x in (ndtri([1 - rate, 0.85])[gold] for rate in (alarms, alarms, more))
             )
             false += gain_of(old, equal)["gain_established"]
             passed += (worst_gain(old, worse) or 0) > -MARGIN
-        yield _line(f"F1 at 2% positive, {alarms:.0%} false alarms", 100 * false / STUDIES, 100 * passed / STUDIES)
+        yield _line(
+            f"F1 at 2% positive, {alarms:.0%} false alarms", 100 * false / STUDIES, 100 * passed / STUDIES
+        )
 
 
 def _line(name: str, *percentages: float) -> str:
     return f"| {name} | {' | '.join(f'{x:.1f}%' for x in percentages)} |"
 
 
-PARTS: dict[str, Callable[[], Iterator[str]]] = {"mix": mix, "groups": groups, "margin": margin, "gains": gains}
+PARTS: dict[str, Callable[[], Iterator[str]]] = {
+    "mix": mix,
+    "groups": groups,
+    "margin": margin,
+    "gains": gains,
+}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

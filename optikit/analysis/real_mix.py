@@ -47,7 +47,8 @@ def at_real_mix(
 
     # Each sums the cells of the confusion matrix: by the right label, or by the one that was said.
     by_right, by_said = (
-        csr_array((np.ones(len(cells)), (range(len(cells)), x)), (len(cells), len(numbers)))[:, :-1] for x in cells.T
+        csr_array((np.ones(len(cells)), (range(len(cells)), x)), (len(cells), len(numbers)))[:, :-1]
+        for x in cells.T
     )
 
     def prior(size: float, *shape: int) -> np.ndarray:
@@ -63,7 +64,9 @@ def at_real_mix(
     weight_of_another = (squares.sum() - squares) / np.maximum(1 - shares, 1e-12)
 
     def of_labels(size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        hit, miss, alarm = (inflation * prior(x, len(labels)) for x in (size, size, ALARM[0] if size < 0.5 else 0.5))
+        hit, miss, alarm = (
+            inflation * prior(x, len(labels)) for x in (size, size, ALARM[0] if size < 0.5 else 0.5)
+        )
         recall = _ratio(hits + hit, sizes + hit + miss)
         found, flagged = shares * recall, shares * recall + alarms + alarm * weight_of_another
         return _ratio(found, flagged), recall, _ratio(2 * found, shares + flagged)
