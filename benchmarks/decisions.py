@@ -1,4 +1,4 @@
-"""Simulates the intervals and verdicts of docs/decisions.md. docs/statistics.md has the figures.
+"""Simulates the intervals and verdicts of docs/decisions.md. That page has the figures.
 
 python -m optikit.benchmarks.decisions mix groups margin gains
 """
@@ -13,26 +13,29 @@ from scipy.special import ndtri
 
 from optikit.analysis.margins import worst_gain
 from optikit.analysis.real_mix import at_real_mix
-from optikit.analysis.statistics import Sample, paired, t_interval
+from optikit.analysis.statistics import Interval, Sample, paired, t_interval
 from optikit.prompts.metrics import METRICS, Metric
 from optikit.prompts.positive import OfOneLabel
 from optikit.results.findings import Figure
 from optikit.study.prepared.gains import gain_of
 
-STUDIES = 2000
+STUDIES, VERDICTS = 2000, 1000
 MARGIN = 2.0
 
 
 class Groups(NamedTuple):
-    count: int
+    number: int
     alike: float = 0.5
     """The share of a row's luck that it has in common with its group."""
     uneven: float = 0.0
     """The standard deviation of the logarithm of a group's size."""
 
+    def __str__(self) -> str:
+        return f"{self.number}{' uneven' * bool(self.uneven)} groups"
+
     def draw(self, rows: int, rng: np.random.Generator) -> np.ndarray:
-        sizes = np.exp(self.uneven * rng.normal(size=self.count))
-        return np.unique(rng.choice(self.count, rows, p=sizes / sizes.sum()), return_inverse=True)[1]
+        sizes = np.exp(self.uneven * rng.normal(size=self.number))
+        return np.unique(rng.choice(self.number, rows, p=sizes / sizes.sum()), return_inverse=True)[1]
 
 
 def luck(rows: int, groups: np.ndarray | None, alike: float, rng: np.random.Generator) -> np.ndarray:
@@ -62,7 +65,7 @@ def sample_of(gold: np.ndarray, said: list[str], metric: Metric, groups: Sequenc
     return Sample.of_runs(labels, [said], [parts], groups)
 
 
-def covers(found: Figure, truth: float) -> bool:
+def covers(found: Figure | Interval, truth: float) -> bool:
     return found.low is not None and found.high is not None and found.low <= truth <= found.high
 
 
@@ -92,19 +95,17 @@ def mix_coverage(
 
 
 def group_coverage(design: Groups, metric: Metric, studies: int) -> np.ndarray:
-    """Return the coverage of a value and of a gain of 3, and then of both if the groups are ignored."""
+    """Return the coverage of a value and of a gain of 3, and of the value if the groups are ignored."""
     rng, gold, covered = np.random.default_rng(0), np.arange(300) % 2, []
+    value = 0.8 * 80 + (20 + 3) / 2  # The rows that the prompts agree on, and those that the new one wins.
     for _ in range(studies):
         groups = design.draw(len(gold), rng)
         said = [answers(gold, right, rng) for right in two_prompts(len(gold), 3, 0.2, groups, rng)]
-        for numbers in groups.tolist(), []:
-            old, new = (sample_of(gold, one, metric, numbers) for one in said)
-            found = t_interval([new]), paired([replace(new, values=new.values - old.values)])[0]
-            truths = 80 * 0.8 + 11.5, 3
-            covered += [
-                covers(Figure(x.value, x.low, x.high), true) for x, true in zip(found, truths, strict=True)
-            ]
-    return 100 * np.reshape(covered, (studies, 4)).mean(axis=0)
+        old, new = (sample_of(gold, one, metric, groups.tolist()) for one in said)
+        gain, _ = paired([replace(new, values=new.values - old.values)])
+        found = t_interval([new]), gain, t_interval([sample_of(gold, said[1], metric)])
+        covered.append(list(map(covers, found, (value, 3, value))))
+    return 100 * np.mean(covered, axis=0)
 
 
 def passes(
@@ -117,7 +118,8 @@ def passes(
         groups = design.draw(len(gold), rng) if design else None
         numbers = [] if groups is None else groups.tolist()
         both = two_prompts(len(gold), gain, changed, groups, rng)
-        worst = worst_gain(*(sample_of(gold, answers(gold, right, rng), metric, numbers) for right in both))
+        old, new = (sample_of(gold, answers(gold, right, rng), metric, numbers) for right in both)
+        worst = worst_gain(old, new)
         passed += worst is not None and worst > -MARGIN
     return 100 * passed / studies
 
@@ -142,13 +144,10 @@ def mix() -> Iterator[str]:
 
 
 def groups() -> Iterator[str]:
-    yield "| Design | Value | Gain | Value, ignoring groups | Gain, ignoring groups |"
-    designs = Groups(100), Groups(100, uneven=1), Groups(30), Groups(30, uneven=1), Groups(10)
-    for design, name in [*((x, "balanced_accuracy") for x in designs), (Groups(30), "macro_f1")]:
-        title = f"{design.count}{' uneven' * bool(design.uneven)} groups" + ", macro-F1" * (
-            name == "macro_f1"
-        )
-        yield _line(title, *group_coverage(design, METRICS[name], STUDIES))
+    yield "| Design | Value | Gain | Value, ignoring groups |"
+    for design in Groups(100), Groups(100, uneven=1), Groups(30), Groups(30, uneven=1), Groups(10):
+        yield _line(str(design), *group_coverage(design, METRICS["balanced_accuracy"], STUDIES))
+    yield _line(f"{Groups(30)}, macro-F1", *group_coverage(Groups(30), METRICS["macro_f1"], STUDIES))
 
 
 def margin() -> Iterator[str]:
@@ -166,7 +165,7 @@ def margin() -> Iterator[str]:
         "150+150, 5% differ, macro-F1": ([150, 150], 0.05, None, "macro_f1"),
     }
     for name, (sizes, changed, design, metric) in designs.items():
-        runs = (-MARGIN, STUDIES), (0.0, STUDIES // 10)
+        runs = (-MARGIN, VERDICTS), (0.0, VERDICTS // 10)
         yield _line(name, *(passes(sizes, changed, design, METRICS[metric], *run) for run in runs))
 
 
@@ -180,7 +179,7 @@ def gains() -> Iterator[str]:
         f1 = 2 * hit / (0.02 + hit + 0.98 * alarms)
         more = (2 * hit / (f1 - MARGIN / 100) - 0.02 - hit) / 0.98
         false = passed = 0
-        for _ in range(STUDIES):
+        for _ in range(VERDICTS):
             shared = rng.normal(size=len(gold))
             old, equal, worse = (
                 sample_of(
@@ -191,7 +190,7 @@ def gains() -> Iterator[str]:
             false += gain_of(old, equal)["gain_established"]
             passed += (worst_gain(old, worse) or 0) > -MARGIN
         yield _line(
-            f"F1 at 2% positive, {alarms:.0%} false alarms", 100 * false / STUDIES, 100 * passed / STUDIES
+            f"F1 at 2% positive, {alarms:.0%} false alarms", 100 * false / VERDICTS, 100 * passed / VERDICTS
         )
 
 

@@ -1,4 +1,4 @@
-"""A prompt's figures at the file's own mix of labels, from a test set with another. See docs/statistics.md.
+"""A prompt's figures at the file's own mix of labels, from a test set with another. See docs/decisions.md.
 
 The intervals come from a Bayesian bootstrap with Jeffreys's prior. The prior matters when a label is rare:
 no false alarm among 200 negatives does not show a precision of 100.
@@ -14,7 +14,7 @@ from optikit.analysis.statistics import LEVEL
 from optikit.results.findings import Figure, LabelFigures, RealMix
 
 DRAWS = 2000
-ALARM = [0.5]
+JEFFREYS = 0.5
 # More groups than these are merged, which saves memory and changes an interval by little.
 MAX_GROUPS = 300
 
@@ -64,9 +64,7 @@ def at_real_mix(
     weight_of_another = (squares.sum() - squares) / np.maximum(1 - shares, 1e-12)
 
     def of_labels(size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        hit, miss, alarm = (
-            inflation * prior(x, len(labels)) for x in (size, size, ALARM[0] if size < 0.5 else 0.5)
-        )
+        hit, miss, alarm = (inflation * prior(x, len(labels)) for x in (size, size, JEFFREYS))
         recall = _ratio(hits + hit, sizes + hit + miss)
         found, flagged = shares * recall, shares * recall + alarms + alarm * weight_of_another
         return _ratio(found, flagged), recall, _ratio(2 * found, shares + flagged)
@@ -76,8 +74,8 @@ def at_real_mix(
         known = len(set(groups)) != 1
         return Figure(value, *((float(min(low, value)), float(max(high, value))) if known else (None, None)))
 
-    hit, miss = (inflation * squares.sum() * prior(0.5) for _ in range(2))
-    each = of_labels(0.5)
+    hit, miss = (inflation * squares.sum() * prior(JEFFREYS) for _ in range(2))
+    each = of_labels(JEFFREYS)
     return RealMix(
         figure((masses @ is_hit + hit) / (1 + hit + miss)),
         # The labels share one prior here, or many small ones would add up to a bias.

@@ -23,7 +23,9 @@ def require_probabilities(result: Result, model: Model | None = None) -> None:
     prompt = result.prompt
     if not (prompt and prompt.labels):
         why = "That run's answers are not labels, so they have no probabilities."
-    elif model and (model.scoring == "reply" or (prompt.answer and not prompt.weights)):
+    elif (
+        model and not prompt.readout and (model.scoring == "reply" or (prompt.answer and not prompt.weights))
+    ):
         why = why_no_probabilities(result)
     else:
         return
@@ -41,7 +43,8 @@ def probabilities_of(
     """Return each text's `confidence` and `probabilities`, which are `None` and empty if it has no answer."""
     assert result.prompt is not None
     scores = label_scores(result.prompt, [outputs[text] for text in outputs])
-    if result.confidence and result.was_made_on(settings.language_model):
+    # A readout has already refused any other model.
+    if result.confidence and (result.prompt.readout or result.was_made_on(settings.language_model)):
         chances = result.confidence.calibration.probabilities(scores)
     else:
         cause = "was calibrated on another model" if result.confidence else "has no calibration"

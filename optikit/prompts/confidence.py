@@ -1,4 +1,4 @@
-"""Turns a prompt's label scores into probabilities that mean what they say. See docs/statistics.md."""
+"""Turns a prompt's label scores into probabilities that mean what they say. See docs/decisions.md."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,20 +43,16 @@ class Scored:
         cls, problem: PromptProblem, prompt: Prompt, examples: Sequence[Example], outputs: Sequence[Json]
     ) -> "Scored | None":
         """Return `None` if the examples cannot show how the prompt does on new rows."""
-        if not examples or prompt.uses not in ("text", *get_args(Fit)):
+        if not examples or prompt.weights:
             return None
-        scores, gold = (
-            label_scores(prompt, outputs),
-            np.array([problem.labels.index(x.label) for x in examples]),
-        )
+        scores = label_scores(prompt, outputs)
         named = np.flatnonzero(~np.isnan(scores[:, 0])).tolist()
-        if len(set(gold[named])) < 2:
+        examples, outputs, scores = [examples[n] for n in named], [outputs[n] for n in named], scores[named]
+        gold = np.array([problem.labels.index(x.label) for x in examples])
+        if len(set(gold)) < 2:
             return None
-        scores, gold = scores[named], gold[named]
-        if prompt.uses != "text":
-            scores -= _flattery(
-                problem, prompt, [examples[n] for n in named], [outputs[n] for n in named], gold
-            )
+        if prompt.readout:
+            scores -= _flattery(problem, prompt, examples, outputs, gold)
         return cls(problem.labels, scores, gold)
 
     @property
@@ -108,16 +104,17 @@ def _flattery(
 ) -> np.ndarray:
     """Return what each example's scores owe to its having been fitted to, by fitting again without it."""
 
-    def refitted(rows: np.ndarray) -> np.ndarray:
+    def refitted(rows: np.ndarray, fit: Fit) -> np.ndarray:
         observed = problem.observe([examples[n] for n in rows], [outputs[n] for n in rows])
-        return label_scores(observed.fitted(prompt, prompt.uses), outputs)  # type: ignore[arg-type]
+        return np.nan_to_num(label_scores(observed.fitted(prompt, fit), outputs))
 
-    folds = np.argsort(np.argsort(gold, kind="stable")) % FOLDS
-    whole = refitted(np.arange(len(gold)))
-    unseen = whole.copy()
+    # A prompt does not say which kind of fit made it, so we take the kind that comes closest.
+    own, fits = label_scores(prompt, outputs), {x: refitted(np.arange(len(gold)), x) for x in get_args(Fit)}
+    fit, whole = min(fits.items(), key=lambda pair: _spread(pair[1] - own))
+    folds, unseen = np.argsort(np.argsort(gold, kind="stable")) % FOLDS, whole.copy()
     for fold in np.unique(folds):
         others = np.flatnonzero(folds != fold)
-        scores = refitted(others)
+        scores = refitted(others, fit)
         # A fit decides only which label is highest, so two fits can differ in scale.
         ratio = (_spread(whole[others]) + 1e-9) / (_spread(scores[others]) + 1e-9)
         unseen[folds == fold] = ratio * scores[folds == fold]

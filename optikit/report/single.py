@@ -165,7 +165,7 @@ def figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         yield "Test set", f"{len(result.test_predictions)} examples{groups}{unseen}"
         if seen := about_seen_rows(result):
             yield "Seen before", seen
-        if result.scoring == "reply":
+        if result.scoring == "reply" and not result.confidence:
             yield "Confidence", f"There is none. {why_no_probabilities(result)}"
     if result.model is None and result.value is not None:
         yield "Value", f"{result.value:.6g} ({'lower' if result.lower_is_better else 'higher'} is better)"

@@ -105,7 +105,7 @@ def test_an_edited_prompt_is_tested_again_and_the_others_are_not(run, server):
     Path("b.md").write_text("Is it fraud?")
     assert [x["value"] for x in json.loads(run(line)[1])["pairs"]] == [100, 100]
     assert server.requests and not any("Fraud?" in str(x) for x in server.requests)
-    assert [x["value"] for x in json.loads(run("report o --format json")[1])["pairs"]] == [100, 100]
+    assert len({x["prompt"] for x in json.loads(run("report o --format json")[1])["pairs"]}) == 3
 
 
 def test_a_programs_prompts_can_be_compared():

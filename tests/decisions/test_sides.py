@@ -58,7 +58,7 @@ def test_a_gain_that_comes_from_a_few_customers_is_not_established():
 
 
 def test_the_intervals_cover_the_truth_only_if_they_allow_for_groups():
-    value, gain, value_alone, _ = group_coverage(Groups(30), METRICS["balanced_accuracy"], 100)
+    value, gain, value_alone = group_coverage(Groups(30), METRICS["balanced_accuracy"], 100)
     assert min(value, gain) >= 89 and value_alone < 85
 
 

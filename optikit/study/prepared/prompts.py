@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -23,7 +23,6 @@ from optikit.prompts.answers import NoAnswer, label_scores, refusal
 from optikit.prompts.confidence import Calibration, Scored
 from optikit.prompts.copying import copied
 from optikit.prompts.evaluator import PromptEvaluator, fetch_outputs
-from optikit.prompts.fitting import Fit
 from optikit.prompts.json_metrics import right_value
 from optikit.prompts.judge import DATA, RUBRIC, Rubric
 from optikit.prompts.method import PromptMethod, require_room
@@ -260,9 +259,10 @@ class PreparedPromptTask(PreparedTask):
         """Fit any threshold and the confidence to the score set. Return the fields that the first changes."""
         best, metric, fields = result.prompt, self._metric.of_set, Fields()
         assert best is not None
-        scored = Scored.of(problem, best, examples, outputs) if result.scoring in ("exact", "top-k") else None
+        has_scores = best.readout or (best.labels and result.scoring != "reply")
+        scored = Scored.of(problem, best, examples, outputs) if has_scores else None
         # A method that fits nothing has promised a prompt that can be pasted anywhere.
-        may_fit = best.uses != "text" or result.options.get("fit") in {*get_args(Fit)} - {"none"}
+        may_fit = best.uses != "text" or result.options.get("fit", "none") != "none"
         if scored and may_fit and isinstance(metric, OfOneLabel):
             shifted, scored = with_threshold(best, scored, metric)
             steps = *result.steps, {"edit": "fit", "phrase": "threshold"}
