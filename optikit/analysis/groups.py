@@ -10,8 +10,8 @@ Strata = Sequence[tuple[float, np.ndarray]]
 def group_variance(values: np.ndarray, strata: Strata, groups: np.ndarray) -> list[tuple[float, float]]:
     """Return the variance of the weighted mean and its degrees of freedom, or nothing for one group.
 
-    It is the cluster-robust variance, with each residual enlarged by its group's pull on the mean. If each
-    row is a group of its own, that is the usual variance.
+    It is the sum of the squared changes in the mean as each group is left out. That errs a little on the
+    large side, which few or uneven groups need.
     """
     if (count := int(groups.max()) + 1) < 2:
         return []
@@ -19,9 +19,17 @@ def group_variance(values: np.ndarray, strata: Strata, groups: np.ndarray) -> li
     for weight, rows in strata:
         shares = np.bincount(groups[rows], minlength=count) / len(rows)
         residuals = np.bincount(groups[rows], values[rows] - values[rows].mean(), count) / len(rows)
-        errors += weight * residuals / np.sqrt(np.maximum(1 - shares, 1e-9))
+        errors += weight * residuals / np.maximum(1 - shares, 1e-9)
         weights += weight * shares
     return [(float(errors @ errors), degrees_of_freedom(weights))]
+
+
+def design_effect(values: np.ndarray, strata: Strata, groups: np.ndarray) -> float:
+    """Return how many rows tell as much as one would if they were independent."""
+    grouped, alone = (
+        sum(variance for variance, _ in group_variance(values, strata, x)) for x in (groups, np.arange(len(values)))
+    )
+    return max(grouped / alone, 1.0) if alone else 1.0
 
 
 def degrees_of_freedom(weights: np.ndarray) -> float:

@@ -9,20 +9,22 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from optikit.analysis.groups import degrees_of_freedom
+from optikit.analysis.groups import degrees_of_freedom, design_effect
 from optikit.analysis.statistics import LEVEL
 from optikit.results.findings import Figure, LabelFigures, RealMix
 
 DRAWS = 2000
 JEFFREYS = 0.5
+# Shares that differ by less than this part of their size count as the same.
+SAME_SHARE = 0.05
 # More groups than these are merged, which saves memory and changes an interval by little.
 MAX_GROUPS = 300
 
 
 def mixes_differ(gold: Sequence[str], mix: Mapping[str, float]) -> bool:
-    """Whether any label is further from its share of the file than rounding to whole rows explains."""
-    sizes = Counter(gold)
-    return any(abs(sizes[label] - share * len(gold)) > 1 for label, share in mix.items())
+    """Whether any label is off its share of the file by more than a row, and by enough to move a figure."""
+    sizes, due = Counter(gold), {label: share * len(gold) for label, share in mix.items()}
+    return any(abs(sizes[label] - rows) > max(1, SAME_SHARE * rows) for label, rows in due.items())
 
 
 def row_weights(gold: Sequence[str], mix: Mapping[str, float]) -> np.ndarray:
@@ -56,6 +58,9 @@ def at_real_mix(
         return np.concatenate([np.zeros((1, *shape)), rng.gamma(size, size=(DRAWS, *shape))])
 
     counts, inflation = _resampled(cell_of.ravel(), groups, weights, rng)
+    if groups:  # Mistakes that the test set missed would come in groups too.
+        strata = [(share, np.flatnonzero(pairs[:, 0] == n)) for n, share in enumerate(shares) if share]
+        inflation *= design_effect(1.0 * (pairs[:, 0] == pairs[:, 1]), strata, np.asarray(groups))
     sizes = counts @ by_right
     masses = counts * (shares / np.maximum(sizes, 1e-300))[:, cells[:, 0]]
     is_hit = cells[:, 0] == cells[:, 1]
