@@ -43,7 +43,16 @@ task = optikit.ProgramTask(forecast, "notes.csv", prompts=prompts, metric="judge
 """
 SIGNALS = {"kill": signal.SIGKILL, "term": signal.SIGTERM, "interrupt": signal.SIGINT}
 # What a run may differ in from an undisturbed one.
-SPEND = ("seconds", "test_seconds", "money", "test_money", "helper_money", "tokens_read", "tokens_written", "made_at")
+SPEND = (
+    "seconds",
+    "test_seconds",
+    "money",
+    "test_money",
+    "helper_money",
+    "tokens_read",
+    "tokens_written",
+    "made_at",
+)
 MAX_STARTS = 20
 SLOW_IMPORTS = [
     "openai",

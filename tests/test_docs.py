@@ -44,6 +44,14 @@ def readers_files(tmp_path, monkeypatch):
     )
     passages = [{"context": x, "qas": [{"question": f"{x}?", "answers": [{"text": y}]}]} for x, y in ROWS]
     Path("xquad.en.json").write_text(json.dumps({"data": [{"paragraphs": passages}]}))
+    for name in "reviews.csv", "new_reviews.csv":
+        tickets.to_csv(name, index=False)
+    tickets.assign(team=["spam", "ham"] * 40).to_csv("sms.csv", index=False)
+    tickets.assign(question=tickets.index // 4).rename(columns={"text": "sentence"}).to_csv(
+        "answerable.csv", index=False
+    )
+    for name in "short.md", "long.md", "padded.md":
+        Path(name).write_text(f"Read this {name}. Say A or B.")
     Path("system.md").write_text("You work at {{shop}}.\n\n- Read it.\n- Say A or B.")
     Path("instruction.txt").write_text(instruction := "Read it, think, and say A or B.")
     (folder := Path("natural-instructions/tasks")).mkdir(parents=True)
@@ -101,7 +109,11 @@ def test_a_pages_examples_run(page, readers_files, made_small, server, capsys):
             if not APART.search(line):
                 # Another process would not have the small models.
                 status, shown = main(shlex.split(line.replace("--workers 2", ""))), capsys.readouterr()
-                assert status == 0 and "refused" not in shown.out, (line, *shown)
+                # A random model may fail a check.
+                assert status in (0, 3 * ("--fail-under" in line)) and "refused" not in shown.out, (
+                    line,
+                    *shown,
+                )
                 ran += 1
     assert ran
 

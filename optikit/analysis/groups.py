@@ -27,7 +27,8 @@ def group_variance(values: np.ndarray, strata: Strata, groups: np.ndarray) -> li
 def design_effect(values: np.ndarray, strata: Strata, groups: np.ndarray) -> float:
     """Return how many rows tell as much as one would if they were independent."""
     grouped, alone = (
-        sum(variance for variance, _ in group_variance(values, strata, x)) for x in (groups, np.arange(len(values)))
+        sum(variance for variance, _ in group_variance(values, strata, x))
+        for x in (groups, np.arange(len(values)))
     )
     return max(grouped / alone, 1.0) if alone else 1.0
 

@@ -46,6 +46,8 @@ def inspect_task(arguments: InspectArguments) -> dict[str, Json]:
         "labels": task.label_counts,
         "score_size": len(score_set),
         "test_size": len(split.test),
+        "groups": len(set(task.groups.values())),
+        "groups_tested": len(set(split.groups)),
         "score_set": Counter(example.label for example in score_set if task.labels),
         "test_set": Counter(example.label for example in split.test if task.labels),
         "instruction": task.instruction,

@@ -28,6 +28,8 @@ def show_inspection(console: Console, found: dict[str, Json]) -> None:
         table.add_row(plain(label), *(f"{counts[label]:,}" for counts in columns.values()))
     sizes = f"Free text, with {found['score_size']} examples to score on and {found['test_size']} to test on."
     console.print(Trimmed(table) if found["labels"] else sizes)
+    if found["groups"]:
+        console.print(f"The test set is from {found['groups_tested']:,} of the {found['groups']:,} groups.")
     # A line break within the flags that these name would spoil them for pasting.
     for warning in found["warnings"]:
         console.print(plain(warning, "yellow"), soft_wrap=True)

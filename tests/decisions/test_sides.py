@@ -26,6 +26,12 @@ def test_a_group_is_on_one_side_whatever_the_order_of_the_rows():
     assert sides("customer", ROWS[::-1], group_column="customer") == [searched, tested]
 
 
+def test_inspect_counts_the_groups():
+    found = optikit.inspect_task(ROWS[["text", "label", "customer"]], group_column="customer")
+    assert found["groups"] == ROWS.customer.nunique()
+    assert found["groups_tested"] == len(sides("customer", group_column="customer")[1])
+
+
 def test_the_test_rows_are_the_latest():
     searched, tested = sides("day", ROWS.sample(frac=1, random_state=0), time_column="day")
     assert max(searched) < min(tested) and max(tested) == ROWS.day.max()
