@@ -21,7 +21,7 @@ def draw_pairs(figure: "Figure", table: Pairs) -> str | None:
     colours = {model: f"C{n % 10}" for n, model in enumerate(sorted({pair.model for pair, _ in shown}))}
     markers = dict(zip(sorted({pair.prompt for pair, _ in shown}), cycle("osD^v<>PXh*")))
     metric, best = one_line(shown[0][0].run.metric_words), shown[0][1].value
-    axes = figure.add_subplot(xlabel=AXES[table.cheapest_by], ylabel=f"Test {metric}, with its 95% interval")
+    axes = figure.add_subplot(xlabel=AXES[table.cheapest_by], ylabel=f"Test {metric}")
     axes.axhspan(best - table.margin, best, color="grey", alpha=0.2, linewidth=0)
     for pair, quality in shown:
         cost, colour = _cost(table, pair), colours[pair.model]
@@ -35,7 +35,7 @@ def draw_pairs(figure: "Figure", table: Pairs) -> str | None:
     axes.set_xlim(left=0)
     figure.set_figheight(3.8 + 0.11 * len(shown))
     figure.legend(loc="outside lower center", ncols=2)
-    return f"Quality against cost. A solid mark is established to be within {table.margin:g} of the best"
+    return f"Quality against cost, with 95% intervals. Solid marks are within {table.margin:g} of the best"
 
 
 def _cost(table: Pairs, pair: Pair) -> float:

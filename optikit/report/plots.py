@@ -92,7 +92,7 @@ def pictures(table: Comparison | Pairs, format: str) -> Iterator[Picture]:
     from matplotlib.figure import Figure
 
     plots: dict[str, Any] = {"pairs": draw_pairs} if isinstance(table, Pairs) else PLOTS
-    about = table.task if isinstance(table, Pairs) else heading(table)
+    about = f"Task: {table.task}" if isinstance(table, Pairs) else heading(table)
     for name, draw in plots.items():
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             # An SVG's text is drawn by its viewer's fonts, which have the glyphs that matplotlib's lack.
