@@ -107,13 +107,11 @@ def test_a_pages_examples_run(page, readers_files, made_small, server, capsys):
         code = code.replace("\\\n", "").replace("http://localhost:8080/v1", server.url).replace("NAME", MODEL)
         for line in re.findall(r"^optikit ([^>#\n]*)", code, re.MULTILINE):
             if not APART.search(line):
+                line = re.sub(r"(--model \S+) --model \S+", r"\1", line)  # All names open one model here.
                 # Another process would not have the small models.
                 status, shown = main(shlex.split(line.replace("--workers 2", ""))), capsys.readouterr()
-                # A random model may fail a check.
-                assert status in (0, 3 * ("--fail-under" in line)) and "refused" not in shown.out, (
-                    line,
-                    *shown,
-                )
+                allowed = (0, 3) if "--fail-under" in line else (0,)  # A random model may fail a check.
+                assert status in allowed and "refused" not in shown.out, (line, *shown)
                 ran += 1
     assert ran
 

@@ -1,4 +1,4 @@
-"""A file with a rare label, customers and dates, and a model that tells the labels apart as well as a test asks."""
+"""A file with a rare label, customers and dates, and a model whose skill a test sets."""
 
 import zlib
 from datetime import date, timedelta

@@ -97,7 +97,8 @@ def test_the_money_is_the_servers_bill_and_a_report_gives_the_same_table(run, se
 
 
 def test_an_edited_prompt_is_tested_again_and_the_others_are_not(run, server):
-    line = f"compare new.csv --prompt a.md --prompt b.md --model mock --out o --format json --base-url {server.url}"
+    line = "compare new.csv --prompt a.md --prompt b.md --model mock --out o --format json"
+    line += f" --base-url {server.url}"
     Path("a.md").write_text("Fraud?")
     Path("b.md").write_text("Guess.")
     run(line)
@@ -126,7 +127,8 @@ def test_free_text_can_be_compared():
 
     rows = [(f"line number {n}",) * 2 for n in range(80)]
     results = optikit.compare(rows, prompt={"a": "Guess.", "b": "Copy."}, model=echo, free_text=True)
-    assert [(x.prompt, x.quality.value) for x in optikit.summarise_pairs(results)[0].pairs][0] == ("b", 100)
+    [table] = optikit.summarise_pairs(results)
+    assert (table.best.prompt, table.best.quality.value) == ("b", 100)
 
 
 def test_a_study_file_names_its_prompts(run, server):

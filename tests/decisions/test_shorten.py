@@ -101,8 +101,8 @@ def test_it_shortens_each_prompt_of_a_program():
 
 
 def test_the_money_saved_is_that_of_the_tokens_saved(run, server):
-    flags = "--method shorten --score-size 10 --test-size 20 --model mock --input-price 3 --output-price 9 --out o"
-    status, out, _ = run(f"optimize new.csv {flags} --base-url", server.url, "--instruction", PADDED)
+    flags = "--method shorten --score-size 10 --test-size 20 --model mock --input-price 3 --output-price 9"
+    status, out, _ = run(f"optimize new.csv {flags} --out o --base-url", server.url, "--instruction", PADDED)
     found = optikit.load_result("o").shortening
     assert status == 0 and "for each 1,000 rows" in out
     assert found.money_saved == pytest.approx(3e-6 * (found.start_tokens - found.tokens), rel=0.2)
