@@ -185,7 +185,9 @@ class PreparedProgramTask(PreparedTask):
             "start_test_value_parts": tuple(old),
             "part_values": _part_means(after),
             "start_part_values": _part_means(before),
-            "score_set_hashes": tuple(row_of(x).hash for x in problem.examples if result.queries),
+            "score_set_hashes": tuple(
+                row_of(x).hash for x in self._split.score_set(result.seed) if result.queries
+            ),
             "test_labels": gold,
             "test_groups": self._split.groups,
             "test_predictions": tuple(now),
