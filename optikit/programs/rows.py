@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any
 
+import jmespath
 from pydantic_core import to_jsonable_python
 
 from optikit.core.errors import InputError
@@ -50,6 +51,11 @@ class Row(str):
         rest = isinstance(fields, dict) and {key: x for key, x in fields.items() if not _ID.fullmatch(key)}
         return digest(rest or fields)
 
+    @property
+    def hash(self) -> str:
+        """What a result keeps of a row that its search saw."""
+        return self.but_for_ids[:12]
+
     def again(self, repeat: int) -> "Row":
         made = Row(f"{self} (run {repeat + 1})" if repeat else self)
         made.value, made.id, made.repeat = self.value, self.id, repeat
@@ -75,6 +81,17 @@ def listed_rows(source: Any, options: FileOptions | None = None) -> list[Any]:
     rows = list(source)
     require_size("The list of rows", len(rows))
     return rows
+
+
+def field_of(row: Row, name: str, option: str) -> Json:
+    """Return what a key or a JMESPath stands for in a row, or `None`. `option` is what gave the name."""
+    data = plain(row.value)
+    if isinstance(data, Mapping) and name in data:
+        return data[name]
+    try:
+        return jmespath.search(name, data)
+    except ValueError:
+        raise InputError(f"{option} {name!r} is no key of the rows, and no JMESPath. Mend it.") from None
 
 
 def plain(value: Any, strict: bool = False) -> Json:

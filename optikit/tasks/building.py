@@ -14,6 +14,7 @@ from optikit.tasks.multiple_choice import as_letters
 from optikit.tasks.options import AnswerForm, DataOptions
 from optikit.tasks.readers import Table
 from optikit.tasks.roles import chat_input, choose_columns, header_warnings, message_columns
+from optikit.tasks.sides import with_sides
 from optikit.tasks.task import Origin, Task, cleaned, composed, label_key
 from optikit.tasks.template import Parsed, parse_template
 from optikit.tasks.unread import unread_warnings
@@ -28,6 +29,7 @@ def build_task(
     system: str | None,
     answers: AnswerForm,
     default: str | None = None,
+    labels_known: bool = False,
 ) -> Task:
     """`tables` are the task's own and any test file's. `default` is the instruction, if none is given."""
     table, parsed = tables[0], _template(options)
@@ -44,7 +46,7 @@ def build_task(
         input_format, label = chat_columns(table, turns, options, answers)
     else:
         inputs, label = choose_columns(
-            table, named, options.label_column, answers, options.free_text, options.choices_column
+            table, named, options.label_column, answers, options.free_text, options.other_columns
         )
         joined = parsed and parsed.fields != ("input",)
         input_format = InputFormat(tuple(inputs), parsed.between if parsed and joined else None)
@@ -64,7 +66,8 @@ def build_task(
     elif answers == "own" and any(isinstance(x, JsonAnswer) for file in origins for x in file.labels):
         answers = "own" if options.free_text else "json"
     free_text = options.free_text or answers in ("json", "optional")
-    task = cleaned(name, own, (instruction or "").strip() or None, free_text, next(iter(held), None), answers)
+    instruction, test = (instruction or "").strip() or None, next(iter(held), None)
+    task = cleaned(name, own, instruction, free_text, test, answers, labels_known=labels_known)
     wanted = *named, *filter(None, [options.label_column]), *input_format.variables
     task = replace(
         task,
@@ -77,6 +80,8 @@ def build_task(
         stored_labels=stored,
         origins=origins,
     )
+    every_input = [text for texts in task.inputs_as_read for text in texts]
+    task = with_sides(task, every_input, lambda name: [x for t in tables for x in cells_of(t, name)], options)
     task = as_chat(task, turns, options) if turns else task
     inputs_named = bool(named or input_format.variables)
     notes = unread_warnings(task, inputs_named, system) + (NO_LABEL_COLUMN,) * unlabelled

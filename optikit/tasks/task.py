@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from optikit.core.errors import InputError
+from optikit.core.storage import digest
 from optikit.tasks.answers import JsonAnswer, References, references
 from optikit.tasks.columns import InputFormat
 from optikit.tasks.conversation import Conversation
@@ -88,11 +89,21 @@ class Task:
     """Every row's input in its order, for the task and for its test file, so that a row has a number."""
     origins: tuple[Origin, ...] = field(default=(), compare=False, repr=False)
     """The tables that those rows were read from, if the task was loaded."""
+    groups: dict[str, str] = field(default_factory=dict, repr=False)
+    """A hash of each input's group, if the task has a group column."""
+    times: dict[str, float] = field(default_factory=dict, repr=False)
+    """A number for each input's time, if the task has a time column."""
 
     @property
     def labels(self) -> tuple[str, ...]:
         """The possible labels. It is empty for a free-text task."""
         return tuple(self.label_counts)
+
+    @property
+    def mix(self) -> dict[str, float]:
+        """Each label's share of the file's rows, or of the test file's if there is one."""
+        counts = Counter(str(row.label) for row in self.test) if self.test else Counter(self.label_counts)
+        return {label: max(counts[label] / counts.total(), 1e-9) for label in self.labels}
 
     @property
     def free_text(self) -> bool:
@@ -152,8 +163,12 @@ def cleaned(
     test_rows: Iterable[tuple[str, str]] | None,
     answers: AnswerForm = "text",
     kind: type[Task] = Task,
+    labels_known: bool = False,
 ) -> Task:
-    """Build a task. With `optional` answers a row needs none, and with `json` answers an input has one."""
+    """Build a task. With `optional` answers a row needs none, and with `json` answers an input has one.
+
+    With `labels_known`, a stored result says what the labels are, so the rows may hold any few of them.
+    """
     if instruction and len(instruction) > MAX_INSTRUCTION:
         raise InputError(
             f"The instruction is over the limit of {MAX_INSTRUCTION:,} characters. "
@@ -179,8 +194,9 @@ def cleaned(
     kept = tuple(row for key, row in examples.items() if key not in test)
     if test_rows is not None and not (test and kept):
         raise InputError(f"{name} and its test file each need usable rows of their own. Check both files.")
-    _check_labels(name, counts, kept, free_text)
-    warnings = [f"{note}: {count:,}." for note, count in notes.items() if count] + _label_warnings(counts)
+    doubted = {} if labels_known else counts
+    _check_labels(name, doubted, kept, free_text or labels_known)
+    warnings = [f"{note}: {count:,}." for note, count in notes.items() if count] + _label_warnings(doubted)
     own_test = None if test_rows is None else tuple(test.values())
     counts = dict(sorted(counts.items()))
     return kind(
@@ -201,14 +217,19 @@ def listed(labels: list[str]) -> str:
 
 def label_key(label: str) -> str:
     """Return a key that is equal for spellings of one label: `Yes.` gives `yes`, and `1.0` gives `1`."""
-    return re.sub(r"(?<=\w)[.。]$|^(-?\d+)\.0+$", r"\1", _match_key(label))
+    return re.sub(r"(?<=\w)[.。]$|^(-?\d+)\.0+$", r"\1", match_key(label))
+
+
+def input_hash(text: str) -> str:
+    """Return what a result keeps of an input that its search saw. Near-identical inputs share it."""
+    return digest(match_key(text))[:12]
 
 
 def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
-def _match_key(text: str) -> str:
+def match_key(text: str) -> str:
     """Return a key that is equal for texts that differ only in case, spacing or typography."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(TYPOGRAPHY)
@@ -272,7 +293,7 @@ def _deduplicate(rows: list[Example], merges: bool) -> tuple[dict[str, Example],
     found: dict[str, Example] = {}
     repeats: defaultdict[str, list[Example]] = defaultdict(list)
     for row in rows:
-        if found.setdefault(key := _match_key(row.input), row) is not row:
+        if found.setdefault(key := match_key(row.input), row) is not row:
             repeats[key].append(row)
     conflicts = 0
     for key, others in repeats.items():

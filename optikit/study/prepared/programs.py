@@ -22,7 +22,7 @@ from optikit.programs.evaluator import ProgramEvaluator, about_unused
 from optikit.programs.grading import Grader
 from optikit.programs.problem import ProgramProblem
 from optikit.programs.program import Program
-from optikit.programs.rows import repeated, row_of
+from optikit.programs.rows import field_of, repeated, row_of
 from optikit.programs.task import ProgramTask
 from optikit.prompts.copying import copied
 from optikit.prompts.score import Score, part_means
@@ -30,7 +30,8 @@ from optikit.results.result import Result
 from optikit.study.prepared.base import Fields, PreparedTask
 from optikit.study.prepared.gains import gain_of, largest_changes
 from optikit.study.settings import Settings
-from optikit.tasks.split import split_task
+from optikit.tasks.options import SideOptions
+from optikit.tasks.sides import with_sides
 from optikit.tasks.task import Task
 
 OWN_CLIENT = "its own client"
@@ -51,7 +52,7 @@ class PreparedProgramTask(PreparedTask):
         if not self._model and "model" not in settings.given():
             self.fingerprint["model"] = OWN_CLIENT
         rows = self._as_task()
-        self._split = split_task(rows, settings)
+        self._split = settings.split(rows)
         self.warnings = rows.warnings + self._split.warnings + settings.unused_judge(self._judged)
         searched = {row_of(example).but_for_ids for example in self._split.pool}
         if twins := sum(row_of(example).but_for_ids in searched for example in self._split.test):
@@ -64,6 +65,7 @@ class PreparedProgramTask(PreparedTask):
         self.content = digest(
             *(task.start.to_json(), sorted(rows.examples), rows.test and sorted(rows.test)),
             *(self._grader.name, task.repeats, task.max_calls),
+            *filter(None, [rows.groups, rows.times]),
         )
         self._versions: dict[str, str] = {}
         # Most runs of a task share their start, which is then tested once.
@@ -78,6 +80,8 @@ class PreparedProgramTask(PreparedTask):
         for name, given in ("system", settings.system_message), ("answer", settings.answer != "auto"):
             if given:
                 raise InputError(f"A program has its own prompts and reads its own replies. Drop --{name}.")
+        if settings.positive is not None:
+            raise InputError("--positive names one of a task's labels, and a program has none. Drop it.")
         settings.check_prices(self._model, self._judged)
 
     def _as_task(self) -> Task:
@@ -96,13 +100,20 @@ class PreparedProgramTask(PreparedTask):
         }
         warnings = tuple(f"{note}: {count:,}." for note, count in notes.items() if count)
         test = None if task.test_rows is None else tuple(usable[1].values())
-        return Task(task.name, None, examples, {}, warnings, test=test)
+        sides = SideOptions(**{name: getattr(task, name) for name in SideOptions.model_fields})
+        return with_sides(
+            Task(task.name, None, examples, {}, warnings, test=test),
+            [example.input for example in own + held],
+            lambda name: [field_of(row_of(example), name, "The column") for example in own + held],
+            sides,
+        )
 
     def problem(self, seed: int) -> ProgramProblem:
         task, settings = self._task, self.settings
         return ProgramProblem(
             *(task.start, repeated(self._split.score_set(seed), task.repeats), self.name, self._grader.name),
             *(self._model is not None, settings.language_model, settings.device, settings.helper_prices()),
+            max_prompt_tokens=settings.max_prompt_tokens,
         )
 
     def check(self, problem: ProgramProblem) -> None:
@@ -174,7 +185,11 @@ class PreparedProgramTask(PreparedTask):
             "start_test_value_parts": tuple(old),
             "part_values": _part_means(after),
             "start_part_values": _part_means(before),
+            "score_set_hashes": tuple(
+                row_of(x).hash for x in self._split.score_set(result.seed) if result.queries
+            ),
             "test_labels": gold,
+            "test_groups": self._split.groups,
             "test_predictions": tuple(now),
             "start_test_predictions": tuple(was),
             "reading": result.reading
@@ -185,12 +200,19 @@ class PreparedProgramTask(PreparedTask):
             "changed": largest_changes((b - a, (*map(str, row), *said)) for row, a, b, *said in moves),
             "remarks": tuple(self._remarks(problem.start, before, after)),
             "request": self.settings.request_fields() if self._model else {},
-            **gain_of(*(Sample.of_runs(gold, [], [scores]) for scores in (old, new))),
+            **gain_of(*(Sample.of_runs(gold, [], [scores], self._split.groups) for scores in (old, new))),
         }
 
     def test_value(self, problem: ProgramProblem, stored: Json) -> float:
         program = problem.start if stored is None else TypeAdapter(Program).validate_python(stored)
         return fmean(output["score"] for output in self._test(program))
+
+    def money_saved(self, problem: ProgramProblem, result: Result) -> float | None:
+        if not (self._model and self._model.priced and result.program):
+            return None
+        read = ([output["tokens"] for output in self._test(x)] for x in (problem.start, result.program))
+        old, new = (self._model.estimate(tokens, (), 0).money / len(tokens) for tokens in read)
+        return old - new
 
     def test_bill(self, problem: ProgramProblem, candidate: Program) -> Bill:
         return self.evaluator().test_bill()

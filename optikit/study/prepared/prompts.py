@@ -19,27 +19,30 @@ from optikit.core.method import Method
 from optikit.core.storage import Json, digest, stable_json
 from optikit.core.weights import WeightStore
 from optikit.models.base import Model, estimated_tokens
-from optikit.prompts.answers import NoAnswer, refusal
+from optikit.prompts.answers import NoAnswer, label_scores, refusal
+from optikit.prompts.confidence import Calibration, Scored
 from optikit.prompts.copying import copied
 from optikit.prompts.evaluator import PromptEvaluator, fetch_outputs
 from optikit.prompts.json_metrics import right_value
 from optikit.prompts.judge import DATA, RUBRIC, Rubric
 from optikit.prompts.method import PromptMethod, require_room
-from optikit.prompts.metrics import METRICS, Metric, accuracy, balanced_accuracy, find_metric
+from optikit.prompts.metrics import METRICS, Metric, accuracy, balanced_accuracy
 from optikit.prompts.outputs import FIRST_REPLY_TOKENS, ReplyRules
+from optikit.prompts.positive import OfOneLabel, metric_for, positive_label
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt, start_of
 from optikit.prompts.reading import Reader
 from optikit.prompts.remarks import count_of, doubtful_replies, remarks
 from optikit.prompts.score import part_means
+from optikit.prompts.threshold import with_threshold
 from optikit.prompts.user_metric import InRow
 from optikit.results.folder import METRIC
 from optikit.results.result import Change, Result
 from optikit.study.prepared.base import Fields, PreparedTask
 from optikit.study.prepared.gains import gain_of, largest_changes
+from optikit.study.prepared.labels import real_mix_fields, tested_confidence
 from optikit.study.settings import Settings
-from optikit.tasks.split import split_task
-from optikit.tasks.task import Example, References, Task, references
+from optikit.tasks.task import Example, References, Task, input_hash, references
 
 TIMED_EXAMPLES = 16
 # A right answer of more words than these is prose, and not a short final answer.
@@ -51,9 +54,10 @@ OPEN_REPLY_TOKENS = 256
 class PreparedPromptTask(PreparedTask):
     def __init__(self, task: Task, settings: Settings) -> None:
         self.name, self.settings, self.fingerprint = task.name, settings, settings.fingerprint()
-        self._metric = metric = find_metric(settings.metric, task.free_text)
-        task = _with_rows(task, metric)
-        self._split, self._judged = split_task(task, settings), metric.takes("judge")
+        self._metric = metric = metric_for(task, settings)
+        self._mix, self._positive = task.mix, positive_label(task, settings.positive)
+        task = with_rows(task, metric)
+        self._split, self._judged = settings.split(task), metric.takes("judge")
         if metric is METRICS["json_fields"]:
             for example in task.examples + (task.test or ()):
                 right_value(example.label)  # So that a wrong one shows before anything is spent.
@@ -62,12 +66,12 @@ class PreparedPromptTask(PreparedTask):
         whole = task.free_text and _keeps_replies_whole(self._metric, self._split.pool)
         self._rules = ReplyRules(reader, not settings.reply_tokens, whole, metric.takes("raw_reply"))
         self._start = self._starting_prompt(task)
-        # A system message is among the settings already, and each of a sweep's has the same folder.
-        self.content = _content(
-            replace(task, instruction=None) if task.conversation and settings.system_message else task
-        )
+        self.content = self._content_of(task)
+        if isinstance(metric.of_set, OfOneLabel) and all(x.label != self._positive for x in self._split.test):
+            raise InputError(f"No test row of {task.name} has the label {self._positive!r}. Add some.")
         self._reading = task.input_format.to_json() | {
             "header": task.header,
+            "label_column": task.origins[0].label_column if task.origins else None,
             "stored_labels": task.stored_labels,
         }
         self._reading |= {"whole_replies": whole} if task.free_text else {}
@@ -78,6 +82,14 @@ class PreparedPromptTask(PreparedTask):
         self._versions: dict[str, str] = {}
         # Most runs of a task share their start, and with the cache off it is still tested once.
         self._known: dict[tuple[str, ...], list[tuple[Json, Json]]] = {}
+
+    def _content_of(self, task: Task) -> str:
+        # A system message is among the settings already, and each of a sweep's has the same folder.
+        content = _content(
+            replace(task, instruction=None) if task.conversation and self.settings.system_message else task
+        )
+        # Repeated rows change the mix, and so these metrics.
+        return digest(content, task.mix) if isinstance(self._metric.of_set, OfOneLabel) else content
 
     def _starting_prompt(self, task: Task) -> Prompt:
         settings = self.settings
@@ -101,6 +113,7 @@ class PreparedPromptTask(PreparedTask):
             device,
             metric=self._metric,
             _helper_prices=self._helper_prices,
+            max_prompt_tokens=self.settings.max_prompt_tokens,
         )
 
     def check(self, problem: PromptProblem) -> None:
@@ -182,19 +195,25 @@ class PreparedPromptTask(PreparedTask):
             metric.users_own.begin_test()
         gold, unshown = [example.label for example in test], _unshown(problem, best)
         outputs, notes = self._outputs(evaluator, best, test)
+        on_score_set = self._outputs(evaluator, best, unshown)[0] if unshown else []
+        fitted, calibration = self._fitted(problem, result, unshown, on_score_set)
+        best = fitted.get("prompt", best)
         after = problem.predict(best, outputs)
         same = best.text_alone == problem.start and not best.vectors_only
         of_start, start_notes = (outputs, notes) if same else self._outputs(evaluator, problem.start, test)
         before = problem.predict(problem.start, of_start)
-        on_score_set = self._outputs(evaluator, best, unshown)[0] if unshown else []
         score = problem.score(best, unshown, on_score_set) if unshown else None
         refused = sum(bool(refusal(output)) for output in outputs)
+        seen = self._split.score_set(result.seed) if result.queries else best.examples
         fields = {
+            **fitted,
             "trained_parameters": evaluator.model_for(best).trained_parameters,
             "score": score,
+            "score_set_hashes": tuple(input_hash(row.input) for row in seen),
             "test_value": metric.of_set(gold, after),
             "start_test_value": metric.of_set(gold, before),
             "test_labels": tuple(map(str, gold)),
+            "test_groups": self._split.groups,
             "test_predictions": tuple(map(_plain, after)),
             "start_test_predictions": tuple(map(_plain, before)),
             "refused_rows": refused,
@@ -212,11 +231,12 @@ class PreparedPromptTask(PreparedTask):
             "changed": self._changed(before, after),
             "part_values": part_means(metric.parts(gold, after)),
             "start_part_values": part_means(metric.parts(gold, before)),
-            **self._gain(gold, before, after),
+            **self._gain(gold, before, after, self._split.groups),
         }
         if fields["gain_established"] and fields["refusals"]:
             # A gain that rests on what the server refuses says nothing of the prompt.
-            rows = [row for row in zip(gold, before, after, strict=True) if NoAnswer not in map(type, row)]
+            columns = gold, before, after, *filter(None, [self._split.groups])
+            rows = [row for row in zip(*columns, strict=True) if NoAnswer not in map(type, row)]
             fields["gain_established"] = (
                 bool(rows) and self._gain(*map(list, zip(*rows, strict=True)))["gain_established"]
             )
@@ -225,7 +245,11 @@ class PreparedPromptTask(PreparedTask):
             fields["text_test_value"] = metric.of_set(gold, problem.predict(best.text_alone, of_text))
         if not best.labels:
             return fields
+        if calibration:
+            scores = label_scores(best, outputs)
+            fields["confidence"] = tested_confidence(calibration, scores, gold, after, self._mix)
         return fields | {
+            **real_mix_fields(gold, before, after, self._mix, self._split.groups, self._positive),
             "test_accuracy": accuracy(gold, after),
             "test_balanced_accuracy": balanced_accuracy(gold, after),
             "start_test_accuracy": accuracy(gold, before),
@@ -237,10 +261,33 @@ class PreparedPromptTask(PreparedTask):
         model = self.settings.language_model
         return [] if model.checkpoint and (best.conversation or not best.asks_model) else model.notes()
 
+    def _fitted(
+        self, problem: PromptProblem, result: Result, examples: list[Example], outputs: list[Json]
+    ) -> tuple[Fields, Calibration | None]:
+        """Fit any threshold and the confidence to the score set. Return the fields that the first changes."""
+        best, metric, fields = result.prompt, self._metric.of_set, Fields()
+        assert best is not None
+        has_scores = best.readout or (best.labels and result.scoring != "reply")
+        scored = Scored.of(problem, best, examples, outputs) if has_scores else None
+        # A method that fits nothing has promised a prompt that can be pasted anywhere.
+        may_fit = best.uses != "text" or result.options.get("fit", "none") != "none"
+        if scored and may_fit and isinstance(metric, OfOneLabel):
+            shifted, scored = with_threshold(best, scored, metric)
+            steps = *result.steps, {"edit": "fit", "phrase": "threshold"}
+            fields = {} if shifted == best else {"prompt": shifted, "steps": steps}
+        return fields, scored.calibration(self._mix) if scored else None
+
     def test_value(self, problem: PromptProblem, stored: Json) -> float:
         prompt = problem.start if stored is None else TypeAdapter(Prompt).validate_python(stored)
         outputs, _ = self._outputs(self._plain_evaluator, prompt, self._split.test)
         return self._metric.of_set([row.label for row in self._split.test], problem.predict(prompt, outputs))
+
+    def money_saved(self, problem: PromptProblem, result: Result) -> float | None:
+        assert result.prompt is not None
+        old, new = (
+            self._plain_evaluator.estimate(x, self._split.test) for x in (problem.start, result.prompt)
+        )
+        return (old - new).money / len(self._split.test) if self.settings.language_model.priced else None
 
     def test_bill(self, problem: PromptProblem, candidate: Prompt) -> Bill:
         self.prepare()  # The way of scoring sets how many requests an example takes.
@@ -277,16 +324,18 @@ class PreparedPromptTask(PreparedTask):
     def _plain_evaluator(self) -> PromptEvaluator:
         return PromptEvaluator(self.settings.language_model, rules=self._rules, device=self.settings.device)
 
-    def _gain(self, gold: list[str], before: list[str], after: list[str]) -> Fields:
+    def _gain(
+        self, gold: list[str], before: list[str], after: list[str], groups: Sequence[Any] = ()
+    ) -> Fields:
         """Return the prompt's gain over its start, by a paired test over the test examples."""
         scores: Fields = {}
         if self._metric.name != "balanced_accuracy":
             scores = {
-                "test_value_parts": tuple(map(float, self._metric.parts(gold, after))),
-                "start_test_value_parts": tuple(map(float, self._metric.parts(gold, before))),
+                "test_value_parts": tuple(map(float, self._metric.parts(gold, after, groups))),
+                "start_test_value_parts": tuple(map(float, self._metric.parts(gold, before, groups))),
             }
         new, old = (
-            Sample.of_runs(gold, [said], [scores.get(key, ())])
+            Sample.of_runs(gold, [said], [scores.get(key, ())], groups)
             for said, key in ((after, "test_value_parts"), (before, "start_test_value_parts"))
         )
         return scores | gain_of(old, new)
@@ -362,7 +411,7 @@ def _plain(answer: str) -> str:
     return str(answer)
 
 
-def _with_rows(task: Task, metric: Metric) -> Task:
+def with_rows(task: Task, metric: Metric) -> Task:
     """Give each right answer its row, if the metric takes one. A rubric's judge is shown the input alone."""
     if not (metric.users_own and metric.takes("row")):
         return task
@@ -396,6 +445,7 @@ def _content(task: Task) -> str:
         sorted(task.examples),
         *own * any(own),
         *[stable_json(task.conversation)] * bool(task.conversation),
+        *filter(None, [task.groups, task.times]),
         *sorted(
             repr(row.label.row) for row in task.examples + (task.test or ()) if isinstance(row.label, InRow)
         ),
