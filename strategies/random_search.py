@@ -8,7 +8,6 @@ class Random(SpaceMethod):
     """Scores random points until the budget ends."""
 
     def search(self, run: Run) -> None:
-        for point in run.starts:
-            run.score(point)
+        run.score_many(run.starts)
         while True:
-            run.score(run.space.sample(run.rng))
+            run.score_many([run.space.sample(run.rng) for _ in range(run.batch_size)])

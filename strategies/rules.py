@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from statistics import stdev
 from typing import Any, NamedTuple, Self
 
-from numpy.random import Generator
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from optikit.core.budget import StopReason
 from optikit.core.method import Method
 from optikit.core.run import Run
+from optikit.core.scalars import is_move
 from optikit.core.space import Space
 
 Objective = Callable[[Any], float]
@@ -61,7 +61,7 @@ class LocalSearch(Method):
             value, candidate = objective(point), space.decode(point)
             if value > best:
                 best = value
-                run.recommend(candidate, value, space.steps(point))
+                self._recommend(run, Scored(point, candidate, value), space)
             return Scored(point, candidate, value)
 
         while True:
@@ -75,7 +75,7 @@ class LocalSearch(Method):
         """Run one search. Return why it ended, and whether it found any neighbour."""
         bases, stale, rng = [score(start)], 0, run.rng
         for iteration in range(self.iterations):
-            candidates = [score(point) for base in bases for point in self._neighbours(space, base, rng)]
+            candidates = [score(point) for point in self._neighbours(run, space, bases, self.candidates)]
             if not candidates:
                 return StopReason.EXHAUSTED, iteration > 0
             scores = [scored.score for scored in candidates]
@@ -97,11 +97,15 @@ class LocalSearch(Method):
         temperature = self.temperature * math.exp(-iteration / self.cooling)
         return math.exp(change / temperature) if temperature else 0.0
 
-    def _neighbours(self, space: Space, base: Scored, rng: Generator) -> Iterator[Any]:
-        for _ in range(self.candidates):
-            if (point := space.neighbour(base.point, rng)) is None:
-                return
-            yield point
+    def _recommend(self, run: Run, best: Scored, space: Space) -> None:
+        run.recommend(best.candidate, best.score, space.steps(best.point))
+
+    def _neighbours(self, run: Run, space: Space, bases: list[Scored], count: int) -> Iterator[Any]:
+        for base in bases:
+            for _ in range(count):
+                if not is_move(space, point := space.neighbour(base.point, run.rng)):
+                    break
+                yield point
 
     def _best(self, pool: list[Scored]) -> list[Scored]:
         """Return the best `beam` distinct candidates. The sort is stable, so a base wins a tie."""

@@ -49,7 +49,7 @@ def to_optuna(result: Result, storage: Any = None, name: str | None = None) -> "
             state=states[trial.state],
             value=trial.value,
             params=trial.params,
-            distributions=distributions if trial.params else {},
+            distributions={key: distributions[key] for key in trial.params},
             user_attrs={"candidate": trial.candidate, "queries": trial.queries},
         )
         for trial in history.trials

@@ -85,11 +85,11 @@ class Ledger:
         self.spent = Spend()
         self._caps = {unit: cap for unit, cap in budget.caps().items() if unit in Spend._fields}
 
-    def approve(self, price: Spend) -> None:
+    def approve(self, price: Spend, timed: bool = True) -> None:
         for unit, cap in self._caps.items():
             spent = getattr(self.spent, unit)
             # Time has no price in advance, so its cap holds between requests.
-            if spent >= cap if unit == "seconds" else spent + getattr(price, unit) > cap:
+            if timed and spent >= cap if unit == "seconds" else spent + getattr(price, unit) > cap:
                 words = unit.replace("_", " ")
                 cap_words = "on money" if unit == "money" else f"of {cap:,} {words}"
                 raise Stop(StopReason.BUDGET, f"The next request would pass the cap {cap_words}.")

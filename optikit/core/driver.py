@@ -1,19 +1,16 @@
 """Takes one method through one run, new or resumed, to a named end."""
 
 import logging
-import random
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import numpy as np
 
 from optikit.core.budget import Budget, Spend, Stop, StopReason
 from optikit.core.errors import InputError
 from optikit.core.evaluations import Evaluations
 from optikit.core.evaluator import Evaluator
+from optikit.core.generators import global_generators_kept, seed_global_generators
 from optikit.core.journal import JournalMismatch, open_journal, set_aside
 from optikit.core.meter import Meter
 from optikit.core.method import Method
@@ -34,6 +31,7 @@ class Outcome:
     planned_by_budget: bool
     incumbents: list[tuple[int, Incumbent]]
     figures: dict[str, float]
+    remarks: tuple[str, ...]
     evaluations: Evaluations = field(compare=False)
 
 
@@ -56,7 +54,8 @@ def run_method(
     def attempt() -> Outcome:
         with open_journal(journal, key, seed=seed, evaluator=evaluator.identity) as book:
             run = Run(problem, evaluator, budget, seed, book, meter, on_progress, weights)
-            with meter, _global_generators_seeded(seed):
+            with meter, global_generators_kept():
+                seed_global_generators(seed)
                 stop = _search(method, run)
             if book.replaying and stop.reason not in (StopReason.BUDGET, StopReason.FAILED):
                 raise JournalMismatch("the method now ends before its journal does")
@@ -68,6 +67,7 @@ def run_method(
                 run.planned_by_budget,
                 run.incumbents,
                 {name: float(figure) for name, figure in run.figures.items()},
+                tuple(run.remarks),
                 run.evaluations,
             )
 
@@ -103,16 +103,3 @@ def _place_in_plug_in(error: BaseException) -> str:
         return ""
     file = lines[0][0].co_filename
     return f" ({Path(file).name}, line {[line for code, line in lines if code.co_filename == file][-1]})"
-
-
-@contextmanager
-def _global_generators_seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators, so that libraries which draw from them can be replayed."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    random.seed(seed)
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

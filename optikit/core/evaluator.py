@@ -1,7 +1,7 @@
 """The two things that a run pays for: evaluators and helpers."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from optikit.core.budget import Spend
 from optikit.core.storage import Json
@@ -35,6 +35,22 @@ class Evaluator(Protocol[Candidate_contra, Example_contra]):
 
     def outputs(self, candidate: Candidate_contra, examples: Sequence[Example_contra]) -> list[Json]:
         """Return one output for each example, in JSON's types: lists, not tuples or arrays."""
+
+
+@runtime_checkable
+class Concurrent(Protocol):
+    """An evaluator that can work on several requests at once."""
+
+    @property
+    def worker_count(self) -> int:
+        """The number of outputs that it can compute at once."""
+
+    def expect(self, requests: Sequence[tuple[Any, Sequence[Any]]]) -> None:
+        """Learn the candidates and examples of the next requests, which the budget has room for.
+
+        The journal may answer the first few. So work begins only when `outputs` is called for one of them,
+        and is done for that one and all that follow it.
+        """
 
 
 class Helper(Protocol):

@@ -1,25 +1,53 @@
 """A plain function as a problem. Its candidates are points, and its examples are noise seeds."""
 
 import inspect
+import itertools
 import json
 import logging
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
+from optikit.core.branch import Branch
 from optikit.core.budget import Spend
 from optikit.core.copies import copy_of
-from optikit.core.params import Params
+from optikit.core.generators import seed_global_generators
+from optikit.core.meter import Meter
+from optikit.core.params import Composite, Params, has_rounding_errors, hashed_form, spaces_in
 from optikit.core.problem import Ask, Domain, Problem
+from optikit.core.records import SavedAnswers
 from optikit.core.scalars import Parameter
 from optikit.core.space import Space
-from optikit.core.storage import Json
+from optikit.core.storage import Json, digest
 
 log = logging.getLogger(__name__)
 
 FREE = Spend()
+
+
+class Call(NamedTuple):
+    point: Json
+    """The point as its space stores it."""
+    seed: int
+
+    @property
+    def key(self) -> str:
+        return digest(*self)
+
+
+class Workers(Protocol):
+    """Makes a function's calls somewhere else, several at a time."""
+
+    count: int
+
+    def start(self) -> None:
+        """Begin to get ready, since a search will follow."""
+
+    def outputs(self, calls: dict[str, Call]) -> Iterator[tuple[str, Json]]:
+        """Make each call exactly once, and yield its key and its output as it ends."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +71,9 @@ class FunctionProblem(Problem[Any, int]):
     def size(self) -> float:
         return self.space.size
 
+    def hashed(self, encoded: Json) -> Json:
+        return hashed_form(self.space, encoded)
+
     def fault(self, outputs: Sequence[Json]) -> str | None:
         for output in outputs:
             if self.stops_on_error and isinstance(output, dict):
@@ -53,28 +84,69 @@ class FunctionProblem(Problem[Any, int]):
 
 
 @dataclass
-class FunctionEvaluator:
+class Caller:
     """Calls the function. An output is a number, `None` if infinitely bad, or `{"error": ...}`."""
 
     function: Callable[..., Any]
     space: Space
     sign: int
     noisy: bool
-    identity: None = field(default=None, init=False)
-    """We cannot tell when a function changes, so its outputs are never cached between runs."""
-
-    cached_by_row = False
 
     def __post_init__(self) -> None:
         self._takes_seed = self.noisy and "seed" in inspect.signature(self.function).parameters
-        self._has_failed = False
         self._copy = _copier(self.space)
 
+    def __call__(self, point: Any, seed: int) -> Json:
+        try:
+            returned = self.function(self._copy(point), **({"seed": seed} if self._takes_seed else {}))
+            return output_of(returned, self.sign)
+        except Exception as error:
+            return failure(f"{type(error).__name__}: {error}") | {"traceback": traceback.format_exc()}
+
+    def in_worker(self, call: Call) -> Json:
+        """Seed the global generators by the call, so that it does not matter which worker makes it."""
+        seed_global_generators(int(call.key[:8], 16))
+        return self(self.space.from_json(call.point), call.seed)
+
+
+def output_of(returned: Any, sign: int) -> float | None:
+    if not hasattr(returned, "__float__"):
+        raise TypeError(f"it returned {returned!r:.40}, not a number")
+    value = float(returned)
+    if not sign * value < math.inf:
+        raise ValueError(f"it returned {value}")
+    return value if math.isfinite(value) else None
+
+
+def failure(cause: str) -> dict[str, str]:
+    return {"error": cause[:200]}
+
+
+class FunctionEvaluator:
+    """Makes a function's calls, in this process or by workers."""
+
+    identity = None
+    """We cannot tell when a function changes, so its outputs are never cached between runs."""
+    cached_by_row = False
+
+    def __init__(self, caller: Caller, workers: Workers | None = None) -> None:
+        self._caller, self._workers, self._space = caller, workers, caller.space
+        self._rehashes = any(map(has_rounding_errors, spaces_in(self._space)))
+        self._has_failed = False
+        self._expected: dict[str, Call] = {}
+        self._running: dict[str, Call] = {}
+        self._arriving: Iterator[tuple[str, Json]] = iter(())
+
+    @property
+    def worker_count(self) -> int:
+        return self._workers.count if self._workers else 1
+
     def encode(self, candidate: Any) -> Json:
-        return self.space.to_json(candidate)
+        return self._space.to_json(candidate)
 
     def candidate_key(self, candidate: Any) -> str:
-        return json.dumps(self.space.to_json(candidate))
+        stored = self._space.to_json(candidate)
+        return json.dumps(hashed_form(self._space, stored) if self._rehashes else stored)
 
     def example_key(self, example: int) -> str:
         return str(example)
@@ -82,30 +154,49 @@ class FunctionEvaluator:
     def price(self, candidate: Any, examples: Sequence[int]) -> Spend:
         return FREE
 
-    def outputs(self, candidate: Any, examples: Sequence[int]) -> list[Json]:
-        return [self._call(candidate, seed) for seed in examples]
+    def expect(self, requests: Sequence[tuple[Any, Sequence[int]]]) -> None:
+        self._expected = {key: x for request in requests for key, x in self._calls(*request).items()}
 
-    def _call(self, point: Any, seed: int) -> Json:
-        try:
-            returned = self.function(self._copy(point), **({"seed": seed} if self._takes_seed else {}))
-            if not hasattr(returned, "__float__"):
-                raise TypeError(f"it returned {returned!r:.40}, not a number")
-            value = float(returned)
-            if not self.sign * value < math.inf:
-                raise ValueError(f"it returned {value}")
-        except Exception as error:
-            if not self._has_failed:
-                log.warning("The function failed at %r, for the first time.", point, exc_info=True)
-            self._has_failed = True
-            return {"error": f"{type(error).__name__}: {error}"[:200]}
-        return value if math.isfinite(value) else None
+    def outputs(self, candidate: Any, examples: Sequence[int]) -> list[Json]:
+        if self._workers is None:
+            return [self._noted(candidate, self._caller(candidate, seed)) for seed in examples]
+        calls, meter = self._calls(candidate, examples), Meter.current()
+        # A search's outputs are saved as they come, so that a kill loses only the calls that are running.
+        saved = meter.replies if meter.purpose == "search" else SavedAnswers()
+        for key in calls:
+            if key not in saved.known and key not in self._running:
+                batch = self._expected if key in self._expected else calls
+                onward = itertools.dropwhile(key.__ne__, batch)
+                self._running = {later: batch[later] for later in onward if later not in saved.known}
+                self._arriving = self._workers.outputs(dict(self._running))
+            while key not in saved.known:
+                done, output = next(self._arriving)
+                saved.save({done: self._noted(self._running.pop(done).point, output)})
+        return [saved.known[key] for key in calls]
+
+    def _calls(self, candidate: Any, examples: Sequence[int]) -> dict[str, Call]:
+        stored = self.encode(candidate)
+        return {call.key: call for call in (Call(stored, seed) for seed in examples)}
+
+    def _noted(self, point: Any, output: Json) -> Json:
+        """Log the first failure, and return the output without its traceback."""
+        if not isinstance(output, dict):
+            return output
+        if not self._has_failed:
+            details = output.get("traceback", output["error"]).rstrip()
+            log.warning("The function failed at %r, for the first time.\n%s", point, details)
+        self._has_failed = True
+        return failure(output["error"])
 
 
 def _copier(space: Space) -> Callable[[Any], Any]:
     """Return what copies a point for the function. A point of the user's own space is always data."""
+    if isinstance(space, Branch):
+        branches = {name: _copier(part) for name, part in space.parts.items()}
+        return lambda point: (point[0], branches[point[0]](point[1]))
     if not isinstance(space, Params):
         return copy_of if isinstance(space, Parameter) else partial(copy_of, whole=True)
-    if all(isinstance(part, Parameter) and not isinstance(part, Params) for part in space.parts.values()):
+    if all(isinstance(part, Parameter) and not isinstance(part, Composite) for part in space.parts.values()):
         return copy_of
     parts = {name: _copier(part) for name, part in space.parts.items()}
     return lambda point: {name: parts.get(name, copy_of)(value) for name, value in point.items()}

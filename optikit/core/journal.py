@@ -29,6 +29,11 @@ class Journal:
     def replaying(self) -> bool:
         return bool(self._unread)
 
+    @property
+    def next_event(self) -> str | None:
+        """The event of the next old record, or `None` past the last."""
+        return self._unread[0]["event"] if self._unread else None
+
     def replay(self, event: str, key: Json) -> Record | None:
         """The next old record, which must be this very event, or `None` past the last."""
         if not self._unread:
@@ -48,6 +53,16 @@ class Journal:
                 _sealed(json.dumps({"event": event, "key": key, **fields}).encode()[:-1]) + b"\n"
             )
             self._file.flush()
+
+    def setting(self, event: str, held: Json, wanted: Json) -> Json:
+        """Return a setting that may change between attempts: as it was while replaying, and then as wanted."""
+        if self.next_event == event:
+            return self._unread.popleft()["key"]
+        if self.replaying:
+            return held
+        if wanted != held:
+            self.append(event, wanted)
+        return wanted
 
     def mark(self, event: str, key: Json, **fields: Json) -> None:
         """Record an event that has no answer, or check it against its old record."""

@@ -1,19 +1,32 @@
 """Spaces of several values."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 from numpy.random import Generator
 
 from optikit.core.errors import InputError, Refused
-from optikit.core.scalars import Choice, Flat, Float, Items, Parameter, Scalar
+from optikit.core.scalars import Choice, Flat, Float, Items, Parameter, Scalar, is_move
 from optikit.core.space import Space
 from optikit.core.storage import Json
 
 
-class Params(Parameter):
+class Composite(Parameter):
+    """A space that is made of other spaces."""
+
+    def __init__(self, parts: dict[str, Space]) -> None:
+        for name, part in parts.items():
+            if not isinstance(part, Space):
+                raise InputError(
+                    f"{name}={part!r} is no space. Use Float, Int, Choice, Subset, Permutation, Params or Branch."
+                )
+        self.parts = parts
+        """Each of those spaces, by name."""
+
+
+class Params(Composite):
     """A space of named parameters. A point is a dict with a value for each name.
 
     Example:
@@ -24,13 +37,7 @@ class Params(Parameter):
     def __init__(self, /, **parts: Space) -> None:
         if not parts:
             raise InputError("Params is empty. Give it a parameter, as in Params(x=Float(0, 1)).")
-        for name, part in parts.items():
-            if not isinstance(part, Space):
-                raise InputError(
-                    f"{name}={part!r} is no space. Use Float, Int, Choice, Subset or Permutation."
-                )
-        self.parts = parts
-        """The space of each parameter, by name."""
+        super().__init__(parts)
 
     @cached_property
     def size(self) -> float:
@@ -49,8 +56,7 @@ class Params(Parameter):
         first = free[rng.integers(len(free))]
         moved = [name for name in free if name == first or rng.random() < 1 / len(free)]
         values = {name: self.parts[name].neighbour(point[name], rng) for name in moved}
-        # A choice can be `None` itself.
-        return point | {n: x for n, x in values.items() if x is not None or isinstance(self.parts[n], Choice)}
+        return point | {name: x for name, x in values.items() if is_move(self.parts[name], x)}
 
     def to_json(self, point: dict[str, Any]) -> Json:
         return {name: part.to_json(point[name]) for name, part in self.parts.items()}
@@ -88,13 +94,33 @@ class Params(Parameter):
             yield own, f"{name}.{own}" if name else own, as_parameter(part)
 
 
+def spaces_in(space: Space) -> Iterator[Space]:
+    """Yield a space and all those inside it."""
+    yield space
+    for part in space.parts.values() if isinstance(space, Composite) else ():
+        yield from spaces_in(part)
+
+
 def item_lists(space: Space) -> list[Items]:
     """Return the options of every `Choice`, `Subset` and `Permutation` in a space."""
-    if isinstance(space, Params):
-        return [items for part in space.parts.values() for items in item_lists(part)]
-    if isinstance(space, Choice):
-        return [space.options]
-    return [space.items] if isinstance(space, Selection) else []
+    lists = (x for x in spaces_in(space) if isinstance(x, Choice | Selection))
+    return [x.options if isinstance(x, Choice) else x.items for x in lists]
+
+
+def hashed_form(space: Space, stored: Json) -> Json:
+    """Return a point's JSON as stored runs hash it, which differs in the last digits of a stepped `Float`."""
+    if type(space) is Params:
+        return {name: hashed_form(part, stored[name]) for name, part in space.parts.items()}
+    return space.hashed(stored) if has_rounding_errors(space) and _is_on_grid(space, stored) else stored
+
+
+def has_rounding_errors(space: Space) -> TypeGuard[Float]:
+    return isinstance(space, Float) and space.step is not None and space.low < 0
+
+
+def _is_on_grid(space: Float, value: float) -> bool:
+    """A method may score any number, and two that differ must not share a hash."""
+    return space.snap(value) == value
 
 
 def as_parameter(space: Space) -> Parameter:

@@ -58,6 +58,10 @@ class Problem(ABC, Generic[Candidate, Example]):
         """The number of distinct candidates, or infinity if it is unknown."""
         return math.inf
 
+    def hashed(self, encoded: Json) -> Json:
+        """Return a candidate's JSON in the form that goes into hashes, which no release may change."""
+        return encoded
+
     def fault(self, outputs: Sequence[Json]) -> str | None:
         """Return an error message if these outputs must end the run, and otherwise `None`."""
         return None

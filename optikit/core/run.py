@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
@@ -13,7 +13,7 @@ import numpy as np
 from optikit.core.budget import Budget, Ledger, Spend, Stop, StopReason
 from optikit.core.errors import Outage
 from optikit.core.evaluations import Evaluations
-from optikit.core.evaluator import Evaluator, Helper
+from optikit.core.evaluator import Concurrent, Evaluator, Helper
 from optikit.core.journal import Journal
 from optikit.core.meter import NOTHING, Bill, Meter
 from optikit.core.problem import Domain
@@ -80,6 +80,7 @@ class Run:
     """
 
     _max_free_in_a_row = 1000
+    _free_until_stuck = 10
 
     def __init__(
         self,
@@ -101,6 +102,8 @@ class Run:
         """Whether the method has read `remaining`, so that another budget would make another search."""
         self.figures: dict[str, float] = {}
         """Numbers that the method wants in its result, by name."""
+        self.remarks: list[str] = []
+        """Sentences that the method wants in its result, if the problem is a function."""
         self._stop: Stop | None = None
         self._evaluator, self._budget = evaluator, budget
         self._journal, self._meter, self._weights = journal, meter, weights
@@ -113,6 +116,10 @@ class Run:
         self._replies: dict[str, Json] = {}
         self._calls: Counter[str | None] = Counter()
         self._recommended = self._training = False
+        self._concurrent = evaluator if isinstance(evaluator, Concurrent) else None
+        self._batch_size = 1
+        self._batch_faults: list[str] | None = None
+        """While a batch is being paid for, the faults that will end the run after it."""
         self._free_in_a_row = 0
         self._clock = time.perf_counter()
 
@@ -154,21 +161,49 @@ class Run:
         _, cap = self.remaining, self._budget.helper_calls
         return None if cap is None else cap - self.spent.helper_calls
 
+    @property
+    def batch_size(self) -> int:
+        """The number of points that keep the workers busy, if they are given to `score_many` together."""
+        if self._concurrent:
+            wanted = math.ceil(self._concurrent.worker_count / len(self._score_keys))
+            self._batch_size = self._journal.setting("batch", self._batch_size, wanted)
+        return self._batch_size
+
+    def is_stuck(self) -> bool:
+        """Return whether the last 10 requests were all repeats, so that the method should look elsewhere."""
+        # An older journal that has no such record was written by a method that went on as before.
+        if self._free_in_a_row < self._free_until_stuck or self._journal.next_event not in (None, "stuck"):
+            return False
+        self._journal.mark("stuck", self.spent.queries)
+        return True
+
+    def is_scored(self, point: Any) -> bool:
+        """Return whether the run has paid for this point on any example."""
+        known = self.evaluations.by_key.get(self._evaluator.candidate_key(self.space.decode(point)))
+        return bool(known and known.outputs)
+
     def evaluate(self, candidates: Sequence[Any], examples: Sequence[Any] | None = None) -> list[list[Json]]:
         """Return each candidate's raw outputs on the examples, or on the whole score set."""
         examples, keys = self._keyed(examples)
-        return [self._request(candidate, examples, keys, None) for candidate in candidates]
+        return self._in_batches(
+            candidates, lambda x: x, examples, lambda x: self._request(x, examples, keys, None)
+        )
 
     def score(self, point: Any, examples: Sequence[Any] | None = None) -> float:
         """Return the problem's objective at a point of `space`. Higher is better, for `minimize` too."""
         candidate, (examples, keys) = self.space.decode(point), self._keyed(examples)
         return self.problem.score(candidate, examples, self._request(candidate, examples, keys, point))
 
+    def score_many(self, points: Iterable[Any], examples: Sequence[Any] | None = None) -> list[float]:
+        """Return the `score` of each point, in order. With workers, `batch_size` are computed at once."""
+        return self._in_batches(points, self.space.decode, examples, lambda x: self.score(x, examples))
+
     def recommend(self, candidate: Any, score: float | None = None, steps: Sequence[Json] = ()) -> None:
         """Make this candidate the run's result, with its score and the steps that led to it, if any."""
         self._raise_if_stopped()
         encoded = self._evaluator.encode(candidate)
-        self._journal.mark("recommend", digest(encoded), candidate=encoded, score=score, steps=list(steps))
+        key = digest(self.problem.hashed(encoded))
+        self._journal.mark("recommend", key, candidate=encoded, score=score, steps=list(steps))
         self._recommended = True
         self._set_best(Incumbent(candidate, score, tuple(steps)))
         self._report()
@@ -240,6 +275,58 @@ class Run:
             return self.problem.examples, self._score_keys
         return examples, [self._evaluator.example_key(example) for example in examples]
 
+    def _in_batches(
+        self,
+        items: Iterable[Any],
+        decode: Callable[[Any], Any],
+        examples: Sequence[Any] | None,
+        request: Callable[[Any], Any],
+    ) -> list[Any]:
+        """Make a request for each item, in order, while the workers compute ahead within each batch."""
+        if self._concurrent is None:
+            return list(map(request, items))
+        answers: list[Any] = []
+        waiting = list(items)
+        while len(answers) < len(waiting):
+            self._raise_if_stopped()
+            batch = waiting[len(answers) : len(answers) + self.batch_size]
+            if len(batch) == 1:
+                answers.append(request(batch[0]))
+                continue
+            faults: list[str] = []
+            try:
+                self._concurrent.expect(self._approved(map(decode, batch), examples))
+                self._batch_faults = faults
+                answers += map(request, batch)
+            except Stop:
+                if not faults:
+                    raise
+            finally:
+                self._batch_faults = None
+            if faults:
+                self._end(Stop(StopReason.FAILED, faults[0]))
+        return answers
+
+    def _approved(
+        self, candidates: Iterable[Any], examples: Sequence[Any] | None
+    ) -> list[tuple[Any, Sequence[Any]]]:
+        """Return the unpaid requests of a batch, up to the first that the budget has no room for."""
+        examples, keys = self._keyed(examples)
+        requests: list[tuple[Any, Sequence[Any]]] = []
+        total = Spend()
+        for key, candidate in {self._evaluator.candidate_key(x): x for x in candidates}.items():
+            paid = self.evaluations.by_key[key].outputs if key in self.evaluations.by_key else {}
+            if new := list({k: x for k, x in zip(keys, examples, strict=True) if k not in paid}.values()):
+                total += self._evaluator.price(candidate, new) + Spend(len(new))
+                try:
+                    self._ledger.approve(total)
+                except Stop as stop:
+                    if not requests:
+                        self._end(stop)
+                    break
+                requests.append((candidate, new))
+        return requests
+
     def _request(self, candidate: Any, examples: Sequence[Any], keys: list[str], point: Any) -> list[Json]:
         self._raise_if_stopped()
         evaluator, self._meter.purpose = self._evaluator, "search"
@@ -265,7 +352,9 @@ class Run:
             evaluation.queries = self.spent.queries
             # A fault stops a run once, so that it can resume when the cause is mended.
             if not replayed and (fault := self.problem.fault(outputs)):
-                self._end(Stop(StopReason.FAILED, fault))
+                if self._batch_faults is None:
+                    self._end(Stop(StopReason.FAILED, fault))
+                self._batch_faults.append(fault)  # The batch's other calls have begun, and must be paid for.
         former = self.evaluations.best
         self.evaluations.score(evaluation, candidate)
         if (best := self.evaluations.best) is not former and best and not self._recommended:
@@ -288,7 +377,7 @@ class Run:
         record = self._journal.replay(event, key)
         cost = Spend(**record["cost"]) if record else price()
         try:
-            self._ledger.approve(cost)
+            self._ledger.approve(cost, timed=self._batch_faults is None)
             answer = record["answer"] if record else self._meter.cache.fetch(cache_key, compute)
         except Stop as stop:
             self._end(stop)

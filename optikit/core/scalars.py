@@ -1,5 +1,6 @@
 """Spaces of one value: `Float`, `Int` and `Choice`. Every other parameter is built from these three."""
 
+import logging
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from optikit.core.fingerprint import Fingerprint, fingerprint
 from optikit.core.space import Space
 from optikit.core.storage import Json, stable_json
 
+log = logging.getLogger(__name__)
+
 Flat: TypeAlias = dict[str, Any]
 """The values of a parameter's scalars, by name, as JSON."""
 
@@ -33,7 +36,7 @@ class Parameter(Space):
 
     @abstractmethod
     def flatten(self, point: Any, name: str = "") -> Flat:
-        """Return the JSON value of each scalar at this point, keyed as in `scalars`."""
+        """Return the JSON value of each scalar that this point uses, keyed as in `scalars`."""
 
     @abstractmethod
     def assemble(self, flat: Flat, name: str = "") -> Any:
@@ -41,6 +44,17 @@ class Parameter(Space):
 
 
 class Scalar(Parameter):
+    @abstractmethod
+    def point_at(self, share: float) -> Any:
+        """Return the point that lies this share, from 0 to 1, of the way through the space."""
+
+    @abstractmethod
+    def share_of(self, point: Any) -> float:
+        """Return the share at which `point_at` gives this point."""
+
+    def sample(self, rng: Generator) -> Any:
+        return self.point_at(rng.random())
+
     def scalars(self, name: str = "") -> dict[str, "Scalar"]:
         return {name or "x": self}
 
@@ -80,21 +94,26 @@ class Number(Scalar):
     def size(self) -> float:
         return math.inf if self.step is None else math.floor((self.high - self.low) / self.step + 1e-9) + 1
 
-    def sample(self, rng: Generator) -> Any:
-        return self._point_at(rng.random())
+    def point_at(self, share: float) -> Any:
+        low, high = self._sampling_range
+        position = low + min(max(share, 0), 1) * (high - low)
+        return self.snap(math.exp(position) if self.log else position)
+
+    def share_of(self, point: Any) -> float:
+        low, high = self._sampling_range
+        return ((math.log(point) if self.log else point) - low) / (high - low)
 
     def neighbour(self, point: Any, rng: Generator) -> Any:
         if self.size == 1:
             return None
         move = rng.normal() * SMALLEST_STEP * (LARGEST_STEP / SMALLEST_STEP) ** rng.random()
-        low, high = self._sampling_range
-        here = ((math.log(point) if self.log else point) - low) / (high - low)
+        here = self.share_of(point)
         # A step too small to leave the point becomes the grid's own, and at a bound it turns back.
         least = math.copysign(self.step or 0, move)
         tries = (
-            self._point_at(here + move),
+            self.point_at(here + move),
             self.snap(point + least),
-            self._point_at(here - move),
+            self.point_at(here - move),
             self.snap(point - least),
         )
         return next((other for other in tries if other != point), None)
@@ -102,9 +121,17 @@ class Number(Scalar):
     def snap(self, value: float) -> Any:
         """Return the point of this space that is nearest to `value`."""
         if self.step is not None:
-            steps = min(max(round((value - self.low) / self.step), 0), self.size - 1)
-            value = float(f"{self.low + steps * self.step:.15g}")
+            value = self.hashed(value)
+            if self.low < min(value, 0):
+                # Adding to a negative bound cancels digits. Those past the bound's 15th are rounding errors.
+                value = round(value, 14 - math.floor(math.log10(-self.low))) + 0.0
         return float(min(max(value, self.low), self.high))
+
+    def hashed(self, value: float) -> float:
+        """Return the grid's nearest value with its rounding errors, by which stored runs know the point."""
+        assert self.step is not None
+        steps = min(max(round((value - self.low) / self.step), 0), self.size - 1)
+        return float(min(max(float(f"{self.low + steps * self.step:.15g}"), self.low), self.high))
 
     def from_json(self, stored: Json) -> Any:
         return self.snap(stored)
@@ -124,11 +151,6 @@ class Number(Scalar):
         margin = (self.step or 0) / 2
         low, high = self.low - margin, self.snap(self.high) + margin
         return (math.log(low), math.log(high)) if self.log else (low, high)
-
-    def _point_at(self, share: float) -> Any:
-        low, high = self._sampling_range
-        position = low + min(max(share, 0), 1) * (high - low)
-        return self.snap(math.exp(position) if self.log else position)
 
 
 class Float(Number):
@@ -172,9 +194,10 @@ class Items:
         plain = all(
             x is None or type(x) in (str, bool) or (type(x) in (int, float) and x == x) for x in items
         )
-        if plain and len(set(items)) < len(items):
+        if plain and len({(type(x), x) for x in items}) < len(items):
             raise InputError(f"{owner} lists an item twice: {items!r}. Drop one.")
-        self.names = self.items if plain else tuple(range(len(items)))
+        # 1, 1.0 and True are different items, but Optuna and Nevergrad would take them for one name.
+        self.names = self.items if plain and len(set(items)) == len(items) else tuple(range(len(items)))
         self._by_name = dict(zip(self.names, self.items, strict=True))
         self._by_identity = {id(item): position for position, item in enumerate(self.items)}
 
@@ -197,7 +220,7 @@ class Items:
     def position(self, item: Any) -> int:
         if (found := self._by_identity.get(id(item))) is not None:
             return found
-        for position, other in enumerate(self.items):
+        for position, other in sorted(enumerate(self.items), key=lambda x: type(x[1]) is not type(item)):
             if _equal(item, other):
                 return position
         raise InputError(f"{item!r} is not among {list(self.items)!r}")
@@ -219,13 +242,21 @@ class Choice(Scalar):
     def __init__(self, options: Sequence[Any]) -> None:
         self.options = Items(options, "Choice")
         """The options. `options.items` holds them as a tuple."""
+        if any(isinstance(option, Space) for option in self.options.items):
+            log.warning(
+                "This Choice has a space among its options, and the function will get that object as it is. "
+                "To search inside it, use Branch(first=Params(...), second=Params(...))."
+            )
 
     @property
     def size(self) -> float:
         return len(self.options)
 
-    def sample(self, rng: Generator) -> Any:
-        return self.options.items[int(rng.random() * len(self.options))]
+    def point_at(self, share: float) -> Any:
+        return self.options.items[min(max(int(share * len(self.options)), 0), len(self.options) - 1)]
+
+    def share_of(self, point: Any) -> float:
+        return (self.options.position(point) + 0.5) / len(self.options)
 
     def neighbour(self, point: Any, rng: Generator) -> Any:
         if len(self.options) == 1:
@@ -243,6 +274,11 @@ class Choice(Scalar):
 
     def describe(self) -> Json:
         return {"kind": "Choice", "options": list(self.options.names)}
+
+
+def is_move(space: Space, neighbour: Any) -> bool:
+    """Whether `space.neighbour` gave a point. `None` means that it has none, but it can also be an option."""
+    return neighbour is not None or (isinstance(space, Choice) and space.size > 1)
 
 
 def _equal(one: Any, other: Any) -> bool:

@@ -1,17 +1,20 @@
 """A plain function as a task.
 
-A package adds one by naming a `FunctionTask` in the entry-point group `optikit.functions`.
+A package adds one by naming a `FunctionTask` in the entry-point group `optikit.functions`. For a family of
+them it names a function instead, which is given each task name that starts with the entry's name and a dash.
 """
 
 import json
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from optikit.core.errors import InputError, choices
+from optikit.core.function import Caller, Workers
 from optikit.core.plugins import entry_points
 from optikit.core.space import Space
 
@@ -51,6 +54,8 @@ class FunctionTask:
     on_error: OnError = "stop"
     """Whether the run stops or continues after a call raises or returns NaN. Either way the call counts
     against the budget, and its point never wins."""
+    optimum: float | None = None
+    """The best value that the function has, if it is known. The plot `targets` measures from it."""
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -72,6 +77,15 @@ class FunctionTask:
                 raise InputError(
                     f"A point of {kind} is no JSON ({error}). Write to_json and from_json."
                 ) from None
+
+    @property
+    def sign(self) -> int:
+        """The factor that turns a value into a score, for which higher is better."""
+        return 1 if self.direction == "maximize" else -1
+
+    def caller(self) -> Caller:
+        """Return what makes one call of the function, and turns an error into an output."""
+        return Caller(self.function, self.space, self.sign, self.noisy)
 
     @cached_property
     def starts(self) -> tuple[Any, ...]:
@@ -95,6 +109,18 @@ class FunctionTask:
             raise InputError(f"The start is outside the space: {error}. Change one of them.") from None
 
 
-def installed_function(name: object) -> FunctionTask | None:
+@dataclass(frozen=True, kw_only=True)
+class DelegatedTask(FunctionTask):
+    """A function whose calls are made by workers."""
+
+    workers: Workers
+
+
+def installed_function(name: str) -> FunctionTask | None:
     installed = entry_points(group=GROUP)
-    return installed[str(name)].load() if name in installed.names else None
+    if name in installed.names and isinstance(task := installed[name].load(), FunctionTask):
+        return task
+    family = name.partition("-")[0]
+    if family in installed.names and not Path(name).suffix and callable(make := installed[family].load()):
+        return make(name)
+    return None

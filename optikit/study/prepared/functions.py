@@ -10,14 +10,14 @@ from optikit.core.driver import Outcome
 from optikit.core.fingerprint import Fingerprint
 from optikit.core.function import FunctionEvaluator, FunctionProblem
 from optikit.core.method import Method
-from optikit.core.params import item_lists
+from optikit.core.params import hashed_form, item_lists
 from optikit.core.sources import code_hash
 from optikit.core.storage import digest
 from optikit.core.weights import WeightStore
 from optikit.results.result import Result
 from optikit.study.prepared.base import Fields, PreparedTask
 from optikit.study.settings import Settings
-from optikit.tasks.function import FunctionTask
+from optikit.tasks.function import DelegatedTask, FunctionTask
 
 # A search's noise seeds lie below this, and the test's from it on.
 FIRST_TEST_SEED = 2**30
@@ -27,13 +27,13 @@ class PreparedFunctionTask(PreparedTask):
     def __init__(self, task: FunctionTask, settings: Settings) -> None:
         self.name, self.settings, self.fingerprint, self._task = task.name, settings, {"model": None}, task
         noise = [task.repeats, task.test_repeats] if task.noisy else None
-        starts = [task.space.to_json(point) for point in task.starts]
+        starts = [hashed_form(task.space, task.space.to_json(point)) for point in task.starts]
         self.content = digest(task.space.describe(), task.direction, starts, noise)
         self.code = code_hash(self.sources["the function"])
         # `content` knows these options only by position, and stored runs are found by it, so it stays.
         if unnamed := [items.fingerprint for items in item_lists(task.space) if items.by_position]:
             self.options = Fingerprint(digest(unnamed), all(one.complete for one in unnamed))
-        self._sign = 1 if task.direction == "maximize" else -1
+        self._sign = task.sign
 
     @property
     def functions(self) -> dict[str, Any]:
@@ -48,12 +48,20 @@ class PreparedFunctionTask(PreparedTask):
         )
 
     def evaluator(self, weights: WeightStore, problem: FunctionProblem) -> FunctionEvaluator:
-        return FunctionEvaluator(self._task.function, self._task.space, self._sign, self._task.noisy)
+        if not isinstance(self._task, DelegatedTask):
+            return FunctionEvaluator(self._task.caller())
+        self._task.workers.start()
+        return FunctionEvaluator(self._task.caller(), self._task.workers)
 
     def about(self, method: Method) -> Fields:
         return {"model": None, "metric": "value", "lower_is_better": self._sign < 0}
 
     def found(self, evaluator: FunctionEvaluator, problem: FunctionProblem, outcome: Outcome) -> Fields:
+        optimum = {} if self._task.optimum is None else {"optimum": float(self._task.optimum)}
+        notes = {"remarks": outcome.remarks, "figures": outcome.figures | optimum}
+        return notes | self._point(evaluator, problem, outcome)
+
+    def _point(self, evaluator: FunctionEvaluator, problem: FunctionProblem, outcome: Outcome) -> Fields:
         """Return the method's point, or the best evaluated one if that failed or was never evaluated."""
         evaluations = outcome.evaluations
         for point in [outcome.best.candidate, *([evaluations.best.candidate] if evaluations.best else [])]:

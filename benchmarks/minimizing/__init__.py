@@ -1,0 +1,1 @@
+"""Measurements of `minimize`, beside other libraries. docs/function-results.md has the figures."""
