@@ -7,6 +7,9 @@ from pathlib import Path
 
 CATALOGUE = Path(__file__).parent / "catalogue.toml"
 _SUITES = Path(__file__).parent / "suites"
+BBOB = _SUITES / "bbob.toml"
+BBOB_2D = _SUITES / "bbob-2d.toml"
+BBOB_10D = _SUITES / "bbob-10d.toml"
 NUMERIC = _SUITES / "numeric.toml"
 PAPER8 = _SUITES / "paper8.toml"
 PAPER_ABLATIONS = _SUITES / "paper-ablations.toml"

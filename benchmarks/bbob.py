@@ -31,6 +31,10 @@ class Regret:
         return max(problem(coordinates) - problem.optimum.y, SOLVED)
 
     @property
+    def optimum(self) -> list[float]:
+        return list(_problem(self).optimum.x)
+
+    @property
     def space(self) -> Params:
         return Params(**{f"x{n}": Float(-BOUND, BOUND) for n in range(self.dimensions)})
 

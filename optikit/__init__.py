@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from optikit.analysis.comparison import Comparison, summarise
+    from optikit.api.ask_tell import AskTell
     from optikit.api.export import export
     from optikit.api.inspection import inspect_task, list_methods
     from optikit.api.loading import load_model, load_task
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from optikit.api.predict import predict
     from optikit.api.probe import probe
     from optikit.api.to_optuna import to_optuna
+    from optikit.core.branch import Branch
     from optikit.core.budget import Budget, StopReason
     from optikit.core.errors import InputError, Outage, Refused
     from optikit.core.method import Method, Several
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
 
 # Each is imported at its first use, so that `optikit --help` waits for none of them.
 _HOMES = {
+    "AskTell": "api.ask_tell",
+    "Branch": "core.branch",
     "Budget": "core.budget",
     "Choice": "core.scalars",
     "Comparison": "analysis.comparison",

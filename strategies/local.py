@@ -1,19 +1,19 @@
 """Local search on any space, by the same rules as GrIPS."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic import PositiveInt
 
 from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import Refused
-from optikit.core.params import Params
+from optikit.core.params import spaces_in
 from optikit.core.problem import Problem
 from optikit.core.run import Run
 from optikit.core.space import Space
 from optikit.prompts.method import SpaceMethod
 
-from .rules import LocalSearch
+from .rules import LocalSearch, Objective, OnScore
 
 
 class Local(LocalSearch, SpaceMethod):
@@ -31,20 +31,23 @@ class Local(LocalSearch, SpaceMethod):
 
     def check(self, problem: Problem, budget: Budget) -> None:
         super().check(problem, budget)
-        _require_neighbours(problem.domain().space)
+        if lacking := without_neighbours(problem.domain().space):
+            raise Refused(f"{type(lacking[0]).__name__} has no `neighbour`. Write one, or use random.")
 
     def search(self, run: Run) -> StopReason:
         return self.climb(run, run.space, run.score, _starts(run))
 
+    def _score_all(self, run: Run, objective: Objective, points: Iterable[Any], note: OnScore) -> None:
+        run.score_many(points, on_score=note)
+
 
 def _starts(run: Run) -> Iterator[Any]:
-    yield from sorted(run.starts or [run.start], key=run.score, reverse=True)
+    starts = run.starts or [run.start]
+    scored = zip(starts, run.score_many(starts), strict=True)
+    yield from (point for point, _ in sorted(scored, key=lambda pair: pair[1], reverse=True))
     while True:
         yield run.space.sample(run.rng)
 
 
-def _require_neighbours(space: Space) -> None:
-    if type(space).neighbour is Space.neighbour:
-        raise Refused(f"{type(space).__name__} has no `neighbour`. Write one, or use random.")
-    for part in space.parts.values() if isinstance(space, Params) else ():
-        _require_neighbours(part)
+def without_neighbours(space: Space) -> list[Space]:
+    return [part for part in spaces_in(space) if type(part).neighbour is Space.neighbour]

@@ -1,7 +1,7 @@
 """Local search by the greedy, beam and annealing rules. They know nothing of text."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from statistics import stdev
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +15,7 @@ from optikit.core.space import Space
 
 Objective = Callable[[Any], float]
 """A function from a point to its score, where higher is better. The run charges for its evaluations."""
+OnScore = Callable[[Any, float], None]
 
 
 class Scored(NamedTuple):
@@ -55,14 +56,19 @@ class LocalSearch(Method):
         """Search from the first of `starts`, and from the next at each restart."""
         best = -math.inf
 
-        def score(point: Any) -> Scored:
-            """Score a point, and recommend it at once if it is the best: the budget can end at any time."""
-            nonlocal best
-            value, candidate = objective(point), space.decode(point)
-            if value > best:
-                best = value
-                self._recommend(run, Scored(point, candidate, value), space)
-            return Scored(point, candidate, value)
+        def score(points: Iterable[Any]) -> list[Scored]:
+            found: list[Scored] = []
+
+            def note(point: Any, value: float) -> None:
+                """Recommend a point at once if it is the best: the budget can end at any time."""
+                nonlocal best
+                found.append(Scored(point, space.decode(point), value))
+                if value > best:
+                    best = value
+                    run.recommend(found[-1].candidate, value, space.steps(point))
+
+            self._score_all(run, objective, points, note)
+            return found
 
         while True:
             reason, moved = self._search_once(run, space, next(starts), score)
@@ -70,12 +76,12 @@ class LocalSearch(Method):
                 return reason
 
     def _search_once(
-        self, run: Run, space: Space, start: Any, score: Callable[[Any], Scored]
+        self, run: Run, space: Space, start: Any, score: Callable[[Iterable[Any]], list[Scored]]
     ) -> tuple[StopReason, bool]:
         """Run one search. Return why it ended, and whether it found any neighbour."""
-        bases, stale, rng = [score(start)], 0, run.rng
+        bases, stale, rng = score([start]), 0, run.rng
         for iteration in range(self.iterations):
-            candidates = [score(point) for point in self._neighbours(run, space, bases, self.candidates)]
+            candidates = score(self._neighbours(run, space, bases))
             if not candidates:
                 return StopReason.EXHAUSTED, iteration > 0
             scores = [scored.score for scored in candidates]
@@ -97,10 +103,14 @@ class LocalSearch(Method):
         temperature = self.temperature * math.exp(-iteration / self.cooling)
         return math.exp(change / temperature) if temperature else 0.0
 
-    def _recommend(self, run: Run, best: Scored, space: Space) -> None:
-        run.recommend(best.candidate, best.score, space.steps(best.point))
+    def _score_all(self, run: Run, objective: Objective, points: Iterable[Any], note: OnScore) -> None:
+        for point in points:
+            note(point, objective(point))
 
-    def _neighbours(self, run: Run, space: Space, bases: list[Scored], count: int) -> Iterator[Any]:
+    def _neighbours(self, run: Run, space: Space, bases: list[Scored]) -> Iterator[Any]:
+        count = self.candidates
+        if "candidates" not in self.model_fields_set:
+            count = run.batch_size * math.ceil(count / run.batch_size)  # So that no worker is idle.
         for base in bases:
             for _ in range(count):
                 if not is_move(space, point := space.neighbour(base.point, run.rng)):

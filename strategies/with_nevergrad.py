@@ -45,28 +45,47 @@ class Nevergrad(SpaceMethod):
 
         space = as_parameter(run.space)
         free = {name: scalar for name, scalar in space.scalars().items() if scalar.size > 1}
-        fixed = space.flatten(run.start)
-        starts = [_to_nevergrad(free, space.flatten(point)) for point in run.starts]
+        # These stand in for the scalars that cannot move, and for those of the branches that a start lacks.
+        middle = {name: scalar.to_json(scalar.point_at(0.5)) for name, scalar in space.scalars().items()}
+        starts = [_to_nevergrad(free, middle | space.flatten(point)) for point in run.starts]
         while not free:
             run.score(run.start)
-        with _nevergrad_workarounds():
+        with nevergrad_workarounds() as threads:
             parameters = ng.p.Dict(**{name: _parameter(scalar) for name, scalar in free.items()})
             parameters.random_state = np.random.RandomState(run.seed)
             if starts:
                 parameters.value = starts[0]
-            name = self.optimizer or _default_optimizer(space, parameters.dimension)
-            optimizer = ng.optimizers.registry[name](
-                parameters, budget=run.remaining // len(run.problem.examples)
-            )
+            kind = ng.optimizers.registry[self.optimizer or _default_optimizer(space, parameters.dimension)]
+            budget = run.remaining // len(run.problem.examples)
+            batch_size = 1 if kind.no_parallelization else min(run.batch_size, budget)
+            optimizer = kind(parameters, budget=budget, num_workers=batch_size)
             # Nevergrad would round a start off, so each is scored as it was given.
-            for point, values in zip(run.starts, starts, strict=True):
-                loss = min(-run.score(point), WORST_LOSS)
+            for values, score in zip(starts, run.score_many(run.starts), strict=True):
                 with suppress(ng.errors.TellNotAskedNotSupportedError):
-                    optimizer.tell(parameters.spawn_child(new_value=values), loss)
+                    optimizer.tell(parameters.spawn_child(new_value=values), min(-score, WORST_LOSS))
             while True:
-                candidate = optimizer.ask()
-                point = space.assemble(fixed | _from_nevergrad(free, candidate.value))
-                optimizer.tell(candidate, min(-run.score(point), WORST_LOSS))
+                batch = ask_batch(optimizer, batch_size, threads)
+                points = [space.assemble(middle | _from_nevergrad(free, one.value)) for one in batch]
+                for candidate, score in zip(batch, run.score_many(points), strict=True):
+                    optimizer.tell(candidate, min(-score, WORST_LOSS))
+
+
+def ask_batch(optimizer: Any, count: int, threads: set[Any]) -> list[Any]:
+    """Ask for up to `count` candidates, and add to `threads` those that the optimizer starts for SciPy.
+
+    An optimizer that has such a thread gives one candidate, since a second `ask` before `tell` would hang.
+    """
+    from nevergrad.optimization import recaster
+
+    batch: list[Any] = []
+    while not batch or (len(batch) < count and not any(thread.is_alive() for thread in threads)):
+        before = set(threading.enumerate())
+        try:
+            batch.append(optimizer.ask())
+        finally:
+            started = set(threading.enumerate()) - before
+            threads.update(thread for thread in started if isinstance(thread, recaster._MessagingThread))
+    return batch
 
 
 def _default_optimizer(space: Parameter, dimension: int) -> str:
@@ -106,20 +125,20 @@ def _from_nevergrad(scalars: dict[str, Any], values: Flat) -> Flat:
 
 
 @contextmanager
-def _nevergrad_workarounds() -> Iterator[None]:
-    from nevergrad.optimization import metamodel, recaster
+def nevergrad_workarounds() -> Iterator[set[Any]]:
+    """Yield a set for the optimizer's threads, which are stopped at the end."""
+    from nevergrad.optimization import metamodel
 
     # NGOpt's meta-model calls `float` on a one-element array, which numpy 2.4 refuses. The replacement is
     # seen by that module alone, and stays, since a search in another thread may still need it.
     vars(metamodel)["float"] = lambda value: np.asarray(value).item()
-    before = set(threading.enumerate())
+    threads: set[Any] = set()
     try:
         with warnings.catch_warnings():
             # These warnings are about settings that Nevergrad chose and the user cannot change.
             warnings.filterwarnings("ignore", module=r"(nevergrad|cma|scipy\._lib\.pyprima)\b")
-            yield
+            yield threads
     finally:
         # SciPy's optimizers wait in a thread for the next value, and would keep Python from exiting.
-        for thread in set(threading.enumerate()) - before:
-            if isinstance(thread, recaster._MessagingThread):
-                thread.stop()
+        for thread in threads:
+            thread.stop()

@@ -2,17 +2,14 @@
 
 import copy
 import json
-import math
-import threading
-import warnings
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from pydantic import field_serializer, field_validator
 
+from optikit.core.branch import is_conditional
 from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import Refused, choices
-from optikit.core.optuna_bridge import distribution, new_study
 from optikit.core.params import as_parameter
 from optikit.core.problem import Problem
 from optikit.core.run import Run
@@ -20,8 +17,7 @@ from optikit.core.scalars import Number
 from optikit.core.storage import digest
 from optikit.prompts.method import SpaceMethod
 
-if TYPE_CHECKING:
-    import optuna
+from .optuna_study import Study, quiet_optuna
 
 Sampler = Literal["tpe", "cmaes", "gp", "qmc", "random"]
 Pruner = Literal["none", "median", "halving", "hyperband"]
@@ -65,44 +61,28 @@ class Optuna(SpaceMethod):
             raise Refused("A pruner needs examples or noise seeds to stop between. Drop it.")
 
     def search(self, run: Run) -> StopReason:
-        import optuna
-
-        space = as_parameter(run.space)
-        distributions = {name: distribution(scalar.describe()) for name, scalar in space.scalars().items()}
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            study = new_study("optikit", "maximize", sampler=self._sampler(run.seed), pruner=self._pruner())
-            for point in run.starts:
-                study.enqueue_trial(space.flatten(point))
-            # A sampler with no points left calls `stop`. Optuna's own raises outside `Study.optimize`.
-            exhausted = threading.Event()
-            study.stop = exhausted.set  # type: ignore[method-assign]
-            while not exhausted.is_set():
-                trial = study.ask(distributions)
-                study.tell(trial, **self._evaluate(run, trial, space.assemble(trial.params)))
+        with quiet_optuna():
+            study = self.study(run)
+            while not study.exhausted:
+                study.step()
         return StopReason.EXHAUSTED
 
-    def _evaluate(self, run: Run, trial: "optuna.Trial", point: Any) -> dict[str, Any]:
-        from optuna.trial import TrialState
+    def study(self, run: Run) -> Study:
+        sampler = self._sampler(run.seed, is_conditional(run.space))
+        return Study(run, sampler, self._pruner(), 1 if self.pruner == "none" else SLICES)
 
-        examples = run.problem.examples
-        slices = 1 if self.pruner == "none" else min(SLICES, len(examples))
-        for step in range(1, slices + 1):
-            score = run.score(point, examples[: len(examples) * step // slices])
-            if score == -math.inf:
-                return {"state": TrialState.FAIL}
-            if step < slices:
-                trial.report(score, step)
-                if trial.should_prune():
-                    return {"state": TrialState.PRUNED}
-        return {"values": score}
-
-    def _sampler(self, seed: int) -> Any:
+    def _sampler(self, seed: int, conditional: bool) -> Any:
         from optuna import samplers
 
         match self.sampler:
             case "tpe":  # Spelled out, since Optuna's defaults change between versions.
                 return samplers.TPESampler(
-                    seed=seed, n_startup_trials=10, n_ei_candidates=24, multivariate=True, constant_liar=True
+                    seed=seed,
+                    n_startup_trials=10,
+                    n_ei_candidates=24,
+                    multivariate=True,
+                    group=conditional,
+                    constant_liar=True,
                 )
             case "cmaes":
                 return samplers.CmaEsSampler(seed=seed)

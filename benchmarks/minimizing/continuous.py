@@ -62,7 +62,12 @@ def search(method: str, regret: Regret, budget: int) -> list[tuple[int, float]]:
         else:
             cube = optikit.Params(**dict.fromkeys(regret.space.parts, optikit.Float(0, 1)))
             result = optikit.minimize(
-                lambda point: loss(list(point.values())), cube, method, budget=budget, seed=seed, progress=False
+                lambda point: loss(list(point.values())),
+                cube,
+                method,
+                budget=budget,
+                seed=seed,
+                progress=False,
             )
             assert result.finished, result.message
     return loss.records
@@ -71,7 +76,7 @@ def search(method: str, regret: Regret, budget: int) -> list[tuple[int, float]]:
 def log_regrets(
     store: Measurements, method: str, dimensions: int, budget: int, flags: argparse.Namespace
 ) -> np.ndarray | None:
-    """Return a figure for each instance and function. One long run serves all budgets, but for Nevergrad."""
+    """Return a figure for each run and function. One long run serves all budgets, but for Nevergrad."""
     budgets = [calls * dimensions for calls in flags.calls]
     budgets = [most for most in budgets if method != "TPE" or most <= MOST_TPE_CALLS]
     if budget not in budgets:
@@ -83,7 +88,11 @@ def log_regrets(
         records = store.get(key, partial(search, method, regret, longest))
         return np.log10(min(value for calls, value in records if calls <= budget))
 
-    return np.array([[figure(Regret(n, dimensions, one)) for n in FUNCTIONS] for one in flags.instances])
+    def instance(function: int, run: int) -> int:
+        return flags.instances[(function + run) % len(flags.instances)]
+
+    runs = range(flags.runs or len(flags.instances))
+    return np.array([[figure(Regret(n, dimensions, instance(n, run))) for n in FUNCTIONS] for run in runs])
 
 
 def main() -> None:
@@ -93,6 +102,9 @@ def main() -> None:
     parser.add_argument("--dimensions", type=int, nargs="+", default=[2, 5, 10])
     parser.add_argument("--calls", type=int, nargs="+", default=[20, 40, 200], help="For each dimension.")
     parser.add_argument("--instances", type=int, nargs="+", default=[4, 5])
+    parser.add_argument(
+        "--runs", type=int, help="For each function. The functions take the instances in turn."
+    )
     flags = parser.parse_args()
     store = Measurements(flags.out)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 Loss = Callable[[Any], float]
 
-# The best of 0.1, 0.25 and 0.4 on instances 1 to 3.
+# It did better than 0.1 and 0.4 on instances 1 to 3.
 COBYQA_RADIUS = 0.25
 # What pycma's authors use on BBOB: 2, in a box that is 10 wide.
 CMA_STEP = 0.2
@@ -40,18 +40,18 @@ def pycma_lq(loss: Loss, dimensions: int, budget: int, seed: int) -> None:
 
 
 def nevergrad(loss: Loss, dimensions: int, budget: int, seed: int) -> None:
-    """NgIohTuned, which beat NGOpt on instances 1 to 3. It chooses its optimizers by the budget."""
+    """NgIohTuned, which beat NGOpt on instance 1. It chooses its optimizers by the budget."""
     import nevergrad as ng
 
-    from optikit.strategies.with_nevergrad import _nevergrad_workarounds
+    from optikit.strategies.with_nevergrad import ask_batch, nevergrad_workarounds
 
-    with _nevergrad_workarounds():
+    with nevergrad_workarounds() as threads:
         np.random.seed(seed)
         cube = ng.p.Array(shape=(dimensions,), lower=0.0, upper=1.0)
         cube.random_state = np.random.RandomState(seed)
         optimizer = ng.optimizers.NgIohTuned(cube, budget=budget)
         while True:
-            candidate = optimizer.ask()
+            [candidate] = ask_batch(optimizer, 1, threads)
             optimizer.tell(candidate, loss(candidate.value))
 
 

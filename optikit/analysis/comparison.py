@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from optikit.analysis.ranks import ranking
 from optikit.analysis.statistics import LEVEL, Interval, Sample, holm, paired, t_interval
 from optikit.core.budget import Budget, Spend, StopReason
 from optikit.core.errors import InputError, choices
@@ -62,6 +63,12 @@ class Row:
     """How much better the method looks on the score set than on the test set."""
     spent: dict[str, float] = field(default_factory=dict)
     test_at: dict[int, float] = field(default_factory=dict)
+    mean_rank: float | None = None
+    """In a table of several functions, the mean of its rank on each. The best method has rank 1."""
+    sign_p_holm: float | None = None
+    """The p of a sign test of its wins and losses against the baseline, with Holm's correction."""
+    friedman_p: float | None = None
+    """The p of Friedman's test that all the ranked methods do alike. It is the same in each row."""
 
     @property
     def uses(self) -> list[str]:
@@ -163,6 +170,8 @@ def _compare(runs: list[Result], baselines: list[str], significance_test: Signif
     for row in whole:
         _add_summary(row, scored, averaged and t_interval(list(samples[row.name].values())), table.numeric)
     _add_gains(table, samples, {row.name for row in whole}, averaged)
+    if table.numeric:
+        _add_ranks(table, whole, scored)
     if left_out := sorted({run.seed for run in runs} - set(seeds)):
         table.notes.append(
             f"Seeds left out, since too few methods have run them: {', '.join(map(str, left_out))}."
@@ -268,6 +277,15 @@ def _add_gains(
     for task, intervals in by_task.items():
         for name, gain in _gains_with_verdicts(intervals).items():
             rows[name].task_gains[task] = gain
+
+
+def _add_ranks(table: Comparison, rows: list[Row], tasks: list[str]) -> None:
+    signs = {run.task: 1 if run.lower_is_better else -1 for run in table.runs if run.finished}
+    losses = {row.name: [signs[task] * row.values[task] for task in tasks] for row in rows}
+    if found := ranking(losses, table.baseline):
+        for row in rows:
+            row.mean_rank, row.sign_p_holm = found.mean_ranks[row.name], found.sign_p_holm.get(row.name)
+            row.friedman_p = found.friedman_p
 
 
 def _gains_with_verdicts(intervals: dict[str, Interval]) -> dict[str, Gain]:

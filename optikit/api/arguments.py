@@ -176,7 +176,7 @@ class FunctionOptions(Options):
     test_repeats: int = 20
     """The number of further calls that measure a noisy result. They do not count against the budget."""
     on_error: Literal["stop", "continue"] = "stop"
-    """Whether the run stops or continues after a call raises or returns NaN."""
+    """Whether the run stops or continues after a call raises, returns NaN, crashes or times out."""
 
 
 class MinimizeArguments(SeedArgument, FunctionOptions):
@@ -185,9 +185,20 @@ class MinimizeArguments(SeedArgument, FunctionOptions):
     space: Space = Field(kw_only=False)
     """The points that the function may be called with, such as a `Float` or `Params`."""
     method: MethodSource | None = Field(default=None, kw_only=False)
-    """A method's name with any options, its class or an instance. The default is Optuna's TPE."""
+    """A method's name with any options, its class or an instance. The default is auto, unless `out`
+    holds a run of another method."""
     budget: Annotated[int | Budget, WHOLE] = 100
     """The most calls of the function, or a `Budget`."""
+    max_seconds: Annotated[float | None, Field(ge=0)] = None
+    """The most seconds that the search may take. Calls that have begun are left to end."""
+    workers: Annotated[int | None, Field(ge=1, le=1024)] = None
+    """The number of calls to make at once, each in a process of its own. The default is one, in this
+    process, or on a cluster as many as it has threads."""
+    cluster: str | None = None
+    """The address of a Dask scheduler to make the calls on. Use one only on a network that you trust."""
+    timeout: Annotated[float | None, Field(gt=0)] = None
+    """The most seconds for one call, which is then made in another process. A call that takes longer is
+    killed, and counts as failed."""
     out: Folder = None
     """The folder to save the run in. The same call resumes from it."""
     fresh: bool = False

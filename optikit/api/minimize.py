@@ -1,14 +1,23 @@
 """`minimize` and `maximize`: a study of one run on a plain function."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from os import PathLike
+from pathlib import Path
 
 from optikit.api.arguments import FunctionOptions, MinimizeArguments
 from optikit.api.optimize import optimize
+from optikit.core.errors import InputError
 from optikit.core.options import takes
+from optikit.core.registry import is_installed_as
 from optikit.core.run import Monitor, Progress
+from optikit.core.storage import Damaged
+from optikit.results.folder import read_index
 from optikit.results.result import Result
 from optikit.tasks.function import Direction, FunctionTask
+
+DEFAULT_METHOD = "auto"
+FIRST_DEFAULT_METHOD = "optuna"
 
 
 @takes(MinimizeArguments)
@@ -42,16 +51,51 @@ def maximize(arguments: MinimizeArguments) -> Result:
 def _search(call: MinimizeArguments, direction: Direction) -> Result:
     options = call.given(FunctionOptions)
     task = FunctionTask("function", call.function, call.space, direction=direction, **options)
-    with _bar(call.progress) as monitor:
+    with _with_workers(task, call) as task, _bar(call.progress) as monitor:
         return optimize(
             task,
-            call.method,
+            _default_method(call.out) if call.method is None else call.method,
             seed=call.seed,
             out=call.out,
             fresh=call.fresh,
             monitor=monitor,
             budget=call.budget,
+            max_seconds=call.max_seconds,
         )
+
+
+def _default_method(out: str | PathLike[str] | None) -> str:
+    """A folder keeps its run's method, so that it still resumes after the default has changed."""
+    try:
+        held = {} if out is None else read_index(Path(out)).methods
+    except Damaged:
+        held = {}
+    if not held or DEFAULT_METHOD in held:
+        return DEFAULT_METHOD
+    if FIRST_DEFAULT_METHOD in held:
+        return FIRST_DEFAULT_METHOD
+    (folder, entry), *others = held.items()
+    if not others and is_installed_as(entry.spec, folder):
+        return entry.spec
+    specs = " and ".join(entry.spec for entry in held.values())
+    raise InputError(f"{out} holds runs of {specs}. Pass the method to go on with, or choose another out.")
+
+
+@contextmanager
+def _with_workers(task: FunctionTask, call: MinimizeArguments) -> Iterator[FunctionTask]:
+    if call.cluster is None and call.timeout is None and call.workers in (None, 1):
+        yield task
+        return
+    from optikit.execution.calls import LocalPool
+    from optikit.execution.cluster_calls import ClusterPool
+
+    pool = (
+        LocalPool(task.caller(), call.workers or 1, call.timeout)
+        if call.cluster is None
+        else ClusterPool(task.caller(), call.workers or 0, call.timeout, call.cluster)
+    )
+    with closing(pool):
+        yield task.delegated(pool)
 
 
 @contextmanager

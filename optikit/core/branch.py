@@ -7,7 +7,7 @@ from typing import Any
 from numpy.random import Generator
 
 from optikit.core.errors import InputError, choices
-from optikit.core.params import Composite, Params, as_parameter
+from optikit.core.params import Composite, Params, as_parameter, spaces_in
 from optikit.core.scalars import Choice, Flat, Parameter, Scalar, is_move
 from optikit.core.space import Space
 from optikit.core.storage import Json
@@ -43,7 +43,8 @@ class Branch(Composite):
 
     @cached_property
     def size(self) -> float:
-        return sum(min(part.size, 1e300) if part.size < math.inf else part.size for part in self.parts.values())
+        sizes = [part.size for part in self.parts.values()]
+        return math.inf if math.inf in sizes else sum(min(size, 1e300) for size in sizes)
 
     def sample(self, rng: Generator) -> tuple[str, Any]:
         """Return a point of a branch, each of which is equally likely."""
@@ -96,6 +97,10 @@ class Branch(Composite):
 
     def _branch(self, own: str, name: str) -> tuple[Parameter, str]:
         return as_parameter(self.parts[own]), f"{name or 'branch'}.{own}"
+
+
+def is_conditional(space: Space) -> bool:
+    return any(isinstance(part, Branch) for part in spaces_in(space))
 
 
 class _NoParams(Params):

@@ -86,10 +86,11 @@ class Ledger:
         self._caps = {unit: cap for unit, cap in budget.caps().items() if unit in Spend._fields}
 
     def approve(self, price: Spend, timed: bool = True) -> None:
+        """Raise `Stop` unless there is room. A request that has begun with its batch is not `timed`."""
         for unit, cap in self._caps.items():
             spent = getattr(self.spent, unit)
             # Time has no price in advance, so its cap holds between requests.
-            if timed and spent >= cap if unit == "seconds" else spent + getattr(price, unit) > cap:
+            if (timed and spent >= cap) if unit == "seconds" else spent + getattr(price, unit) > cap:
                 words = unit.replace("_", " ")
                 cap_words = "on money" if unit == "money" else f"of {cap:,} {words}"
                 raise Stop(StopReason.BUDGET, f"The next request would pass the cap {cap_words}.")

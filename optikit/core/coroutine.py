@@ -1,40 +1,55 @@
 """Turns a function that owns its loop, as most optimizers do, into one that can be paused."""
 
 import threading
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
+
+from optikit.core.generators import global_generators_kept, global_states
 
 Pause = Callable[[Any], Any]
 """Hands a request to the coroutine's owner, and returns the owner's reply."""
 
 
 class Coroutine:
-    """Runs `body(pause)` in a thread, but only while its owner waits, so that timing changes nothing."""
+    """Runs `body(pause)` in a thread, but only while its owner waits, so that timing changes nothing.
+
+    The body has its own global random generators and warning filters. So what runs during a pause neither
+    changes them nor is changed by them.
+    """
 
     def __init__(self, body: Callable[[Pause], object]) -> None:
-        self.ended = False
+        self.ended = self._running = False
         self._replies: SimpleQueue[Any] = SimpleQueue()
         self._requests: SimpleQueue[Any] = SimpleQueue()
-        self._running = False
+        self._generators, self._filters = global_states(), list(warnings.filters)
         threading.Thread(target=self._run, args=(body,), daemon=True).start()
 
     def resume(self, reply: Any = None) -> Any:
         """Return the body's next request, or its result if it has `ended`. What it raises is raised here."""
-        self._running = True
-        self._replies.put(reply)
-        request = self._requests.get()
-        self._running = False
+        with global_generators_kept(self._generators), warnings.catch_warnings():
+            warnings.filters, self._running = self._filters, True
+            self._replies.put(reply)
+            try:
+                request = self._requests.get()
+            except BaseException:
+                # After Ctrl-C, the body must have ended before the owner's generators and filters come back.
+                self._replies.put(GeneratorExit())
+                while not self.ended:
+                    self._requests.get()
+                raise
+            self._generators, self._filters, self._running = global_states(), list(warnings.filters), False
         if isinstance(request, BaseException):
             raise request
         return request
 
     def close(self) -> None:
-        """End the body by raising `GeneratorExit` in it. If Ctrl-C cut `resume` short, do not wait for it."""
-        if not self.ended:
-            self._replies.put(GeneratorExit())
-            if not self._running:
-                self._requests.get()
+        """End the body by raising `GeneratorExit` in it."""
+        if not (self.ended or self._running):
+            with suppress(GeneratorExit):
+                self.resume(GeneratorExit())
 
     def _run(self, body: Callable[[Pause], object]) -> None:
         try:
@@ -51,6 +66,5 @@ class Coroutine:
 
     def _reply(self) -> Any:
         if isinstance(reply := self._replies.get(), GeneratorExit):
-            self._replies.put(reply)  # For a body that swallows it.
             raise reply
         return reply

@@ -57,6 +57,7 @@ class FunctionProblem(Problem[Any, int]):
     space: Space
     starts: tuple[Any, ...]
     stops_on_error: bool
+    noisy: bool = False
 
     def score(self, candidate: Any, examples: Sequence[int], outputs: Sequence[Json]) -> float:
         """Return the signed mean of the calls, or minus infinity if any failed, so that it never wins."""
@@ -158,11 +159,12 @@ class FunctionEvaluator:
         self._expected = {key: x for request in requests for key, x in self._calls(*request).items()}
 
     def outputs(self, candidate: Any, examples: Sequence[int]) -> list[Json]:
-        if self._workers is None:
-            return [self._noted(candidate, self._caller(candidate, seed)) for seed in examples]
-        calls, meter = self._calls(candidate, examples), Meter.current()
-        # A search's outputs are saved as they come, so that a kill loses only the calls that are running.
+        # Workers' outputs are saved as they come, so that a kill loses only the calls that are running.
+        meter = Meter.current()
         saved = meter.replies if meter.purpose == "search" else SavedAnswers()
+        if self._workers is None:
+            return [self._output_here(candidate, seed, saved) for seed in examples]
+        calls = self._calls(candidate, examples)
         for key in calls:
             if key not in saved.known and key not in self._running:
                 batch = self._expected if key in self._expected else calls
@@ -173,6 +175,11 @@ class FunctionEvaluator:
                 done, output = next(self._arriving)
                 saved.save({done: self._noted(self._running.pop(done).point, output)})
         return [saved.known[key] for key in calls]
+
+    def _output_here(self, point: Any, seed: int, saved: SavedAnswers) -> Json:
+        if saved.known and (key := Call(self.encode(point), seed).key) in saved.known:
+            return saved.known[key]  # The run had workers before it was resumed.
+        return self._noted(point, self._caller(point, seed))
 
     def _calls(self, candidate: Any, examples: Sequence[int]) -> dict[str, Call]:
         stored = self.encode(candidate)

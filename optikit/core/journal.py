@@ -55,7 +55,7 @@ class Journal:
             self._file.flush()
 
     def setting(self, event: str, held: Json, wanted: Json) -> Json:
-        """Return a setting that may change between attempts: as it was while replaying, and then as wanted."""
+        """Return a setting that can differ between attempts: the old one while replaying, then `wanted`."""
         if self.next_event == event:
             return self._unread.popleft()["key"]
         if self.replaying:

@@ -20,7 +20,8 @@ class Composite(Parameter):
         for name, part in parts.items():
             if not isinstance(part, Space):
                 raise InputError(
-                    f"{name}={part!r} is no space. Use Float, Int, Choice, Subset, Permutation, Params or Branch."
+                    f"{name}={part!r} is no space. Use Float, Int, Choice, Subset, Permutation, Params or "
+                    "Branch."
                 )
         self.parts = parts
         """Each of those spaces, by name."""

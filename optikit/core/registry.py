@@ -100,6 +100,14 @@ def stored_name(method: Method) -> str:
     return f"{kind.__name__[:40]}-{digest(options, _source(kind))[:8]}"
 
 
+def is_installed_as(spec: str, name: str) -> bool:
+    """Whether a stored SPEC builds the method with this `stored_name`, and runs no file's code to do it."""
+    try:
+        return spec.partition(":")[0].strip() in _installed() and stored_name(load_method(spec)) == name
+    except InputError:
+        return False
+
+
 def plug_in_code(method: Method) -> dict[str, str]:
     """Return a hash of the source of another package's method, since its name outlasts an edit."""
     kind = type(method)

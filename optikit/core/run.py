@@ -117,7 +117,7 @@ class Run:
         self._calls: Counter[str | None] = Counter()
         self._recommended = self._training = False
         self._concurrent = evaluator if isinstance(evaluator, Concurrent) else None
-        self._batch_size = 1
+        self._workers = 1
         self._batch_faults: list[str] | None = None
         """While a batch is being paid for, the faults that will end the run after it."""
         self._free_in_a_row = 0
@@ -162,12 +162,16 @@ class Run:
         return None if cap is None else cap - self.spent.helper_calls
 
     @property
+    def workers(self) -> int:
+        """The number of calls that can be made at once. It may change where a run was resumed."""
+        if self._concurrent:
+            self._workers = self._journal.setting("workers", self._workers, self._concurrent.worker_count)
+        return self._workers
+
+    @property
     def batch_size(self) -> int:
         """The number of points that keep the workers busy, if they are given to `score_many` together."""
-        if self._concurrent:
-            wanted = math.ceil(self._concurrent.worker_count / len(self._score_keys))
-            self._batch_size = self._journal.setting("batch", self._batch_size, wanted)
-        return self._batch_size
+        return math.ceil(self.workers / max(len(self._score_keys), 1))
 
     def is_stuck(self) -> bool:
         """Return whether the last 10 requests were all repeats, so that the method should look elsewhere."""
@@ -194,9 +198,25 @@ class Run:
         candidate, (examples, keys) = self.space.decode(point), self._keyed(examples)
         return self.problem.score(candidate, examples, self._request(candidate, examples, keys, point))
 
-    def score_many(self, points: Iterable[Any], examples: Sequence[Any] | None = None) -> list[float]:
-        """Return the `score` of each point, in order. With workers, `batch_size` are computed at once."""
-        return self._in_batches(points, self.space.decode, examples, lambda x: self.score(x, examples))
+    def score_many(
+        self,
+        points: Iterable[Any],
+        examples: Sequence[Any] | None = None,
+        on_score: Callable[[Any, float], object] | None = None,
+    ) -> list[float]:
+        """Return the `score` of each point, in order. With workers, several are computed at once.
+
+        The budget can end part-way. So a method that calls `recommend` does it in `on_score`, which is given
+        each point and its score as soon as that is paid for.
+        """
+
+        def request(point: Any) -> float:
+            score = self.score(point, examples)
+            if on_score:
+                on_score(point, score)
+            return score
+
+        return self._in_batches(points, self.space.decode, examples, request)
 
     def recommend(self, candidate: Any, score: float | None = None, steps: Sequence[Json] = ()) -> None:
         """Make this candidate the run's result, with its score and the steps that led to it, if any."""
@@ -286,10 +306,10 @@ class Run:
         if self._concurrent is None:
             return list(map(request, items))
         answers: list[Any] = []
-        waiting = list(items)
+        waiting, calls_each = list(items), max(len(self._keyed(examples)[0]), 1)
         while len(answers) < len(waiting):
             self._raise_if_stopped()
-            batch = waiting[len(answers) : len(answers) + self.batch_size]
+            batch = waiting[len(answers) : len(answers) + math.ceil(self.workers / calls_each)]
             if len(batch) == 1:
                 answers.append(request(batch[0]))
                 continue

@@ -10,13 +10,14 @@ from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
 from optikit.core.errors import InputError
 from optikit.core.run import Monitor
-from optikit.execution.dispatch import Lost, dispatch, packed, relayed
+from optikit.execution.child import Lost
+from optikit.execution.dispatch import dispatch, packed, relayed
 from optikit.execution.job import Finished, Job
 from optikit.results.result import WEIGHTS, Result
 
@@ -29,16 +30,18 @@ JOURNALS = "*.jsonl"
 Piece = tuple[str, int, bytes]
 """A file's name in a run's folder, an offset, and the file's content from that offset on."""
 
+Handle = TypeVar("Handle")
+
 _one_at_a_time = threading.Lock()
 
 
 def on_cluster(address: str, jobs: Sequence[Job], monitor: Monitor | None) -> Finished:
     if jobs:
-        with _connect(address) as client:
-            yield from dispatch(jobs, _Cluster(client, address).roster, monitor)
+        with connect(address) as client:
+            yield from dispatch(jobs, _Cluster(client, address).workers, monitor)
 
 
-def _connect(address: str) -> Any:
+def connect(address: str) -> Any:
     try:
         import distributed
     except ImportError:
@@ -54,33 +57,48 @@ def _connect(address: str) -> Any:
         ) from error
 
 
-class _Cluster:
-    def __init__(self, client: Any, address: str) -> None:
-        self.client, self._address = client, address
-        self.topic = f"optikit-{uuid.uuid4().hex}"
-        self.inboxes: dict[str, queue.SimpleQueue[Any]] = {}
-        self.workers: dict[str, _RemoteWorker] = {}
-        self._listed_at, self._had_workers_at = 0.0, time.monotonic()
-        client.subscribe_topic(self.topic, self._deliver)
+def is_cancelled(worker: Any, key: str) -> bool:
+    """On a worker, return whether a task is no longer wanted, as when the main process has gone."""
+    return getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled"
 
-    def roster(self) -> list["_RemoteWorker"]:
+
+class Roster(Generic[Handle]):
+    """A cluster's workers by address. `make` gives the handle of a new one, from its address and threads."""
+
+    def __init__(self, client: Any, address: str, make: Callable[[str, int], Handle]) -> None:
+        self._client, self._address, self._make = client, address, make
+        self.workers: dict[str, Handle] = {}
+        self._listed_at, self._had_workers_at = 0.0, time.monotonic()
+
+    def current(self) -> dict[str, Handle]:
         now = time.monotonic()
         if now - self._listed_at > ROSTER_SECONDS:
-            present, self._listed_at = self.client.nthreads(), now
-            self.workers = {at: self.workers.get(at) or self._check_worker(at) for at in present}
+            present, self._listed_at = self._client.nthreads(), now
+            self.workers = {at: self.workers.get(at) or self._checked(at, present[at]) for at in present}
         if self.workers:
             self._had_workers_at = now
         elif now - self._had_workers_at > WAIT_SECONDS:
             raise OSError(f"No worker came in {WAIT_SECONDS} s: run `dask worker {self._address}`")
-        return list(self.workers.values())
+        return self.workers
 
-    def _check_worker(self, address: str) -> "_RemoteWorker":
-        found = self.client.run(metadata.version, "optikit", workers=[address], on_error="return")[address]
+    def _checked(self, address: str, threads: int) -> Handle:
+        found = self._client.run(metadata.version, "optikit", workers=[address], on_error="return")[address]
         # An OSError is a worker that has just died, which the next roster shows.
         if found != (ours := metadata.version("optikit")) and not isinstance(found, OSError):
             has = f"optikit {found}" if isinstance(found, str) else "no optikit"
             raise InputError(f"The worker {address} has {has}. Install optikit {ours} there.")
-        return _RemoteWorker(self, address)
+        return self._make(address, threads)
+
+
+class _Cluster:
+    def __init__(self, client: Any, address: str) -> None:
+        self.client, self.topic = client, f"optikit-{uuid.uuid4().hex}"
+        self.inboxes: dict[str, queue.SimpleQueue[Any]] = {}
+        self.roster = Roster(client, address, lambda worker, _: _RemoteWorker(self, worker))
+        client.subscribe_topic(self.topic, self._deliver)
+
+    def workers(self) -> list["_RemoteWorker"]:
+        return list(self.roster.current().values())
 
     def _deliver(self, event: tuple[float, Any]) -> None:
         key, *message = event[1]
@@ -113,7 +131,7 @@ class _RemoteWorker:
             news, pieces = inbox.get()
             _write_pieces(self._folder, pieces)
             hear(news)
-        alive = self._cluster.workers.get(self._address) is self
+        alive = self._cluster.roster.workers.get(self._address) is self
         if alive and not done:
             return None
         del self._cluster.inboxes[self._key]
@@ -147,7 +165,7 @@ def _run_on_worker(payload: bytes, journals: bytes, topic: str) -> tuple[Result,
         tail.pieces()
 
         def send(news: bytes) -> None:
-            if getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled":
+            if is_cancelled(worker, key):
                 raise _Abandoned
             worker.log_event(topic, [key, news, tail.pieces()])
 

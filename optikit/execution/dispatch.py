@@ -15,6 +15,7 @@ import cloudpickle
 
 from optikit.core.errors import InputError
 from optikit.core.run import Monitor, Progress
+from optikit.execution.child import Lost
 from optikit.execution.job import Finished, Job
 from optikit.results.result import Result
 
@@ -26,10 +27,6 @@ POLL_SECONDS = 0.02
 NEWS_SECONDS = 0.1
 
 News = tuple[Any, ...]
-
-
-class Lost(Exception):
-    """The worker has died."""
 
 
 class Worker(Protocol):

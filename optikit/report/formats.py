@@ -128,6 +128,7 @@ def _record(table: Comparison, row: Row) -> dict[str, Json]:
             for key, x in gain.items()
         },
         **{name: getattr(row, name) for name in ("wins", "ties", "losses", "score_gap")},
+        **{name: getattr(row, name) for name in ("mean_rank", "sign_p_holm", "friedman_p") if row.mean_rank},
         **row.spent,
         **{f"test_at:{budget}": value for budget, value in row.test_at.items()},
         **{

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from optikit.analysis.comparison import Comparison, Row, summarise
+from optikit.analysis.targets import TARGETS, has_optimum, share_reached
 from optikit.core.errors import InputError, choices
 from optikit.prompts.edit_space import ALL_EDITS
 from optikit.report.sheets import heading, short_names
@@ -122,6 +123,25 @@ def _curves(figure: "Figure", table: Comparison) -> str | None:
     return f"Best score against queries spent, mean over seeds{some}"
 
 
+def _targets(figure: "Figure", table: Comparison) -> str | None:
+    """Draw the methods that have a value on every function whose optimum is known."""
+    tasks = {run.task for run in table.runs if has_optimum(run)}
+    tasks -= {run.task for run in table.runs if run.finished and not has_optimum(run)}
+    rows = [(row, look) for row, look in _row_styles(table) if tasks and tasks <= row.values.keys()]
+    if not rows:
+        return None
+    axes, lines = figure.add_subplot(xlabel="Calls", ylabel="Share of targets reached"), {}
+    calls = np.unique(np.geomspace(1, max(table.caps.queries, 2), CURVE_POINTS).round())
+    for row, look in rows:
+        shares = share_reached([run for run in row.runs if run.task in tasks], calls)
+        [lines[row.name]] = axes.step(calls, shares, where="post", markevery=[-1], markersize=4, **look)
+    _log_scale(axes, "x")
+    axes.set_ylim(bottom=0)
+    _legend(figure, lines)
+    some = f"{len(tasks)} function{'s' * (len(tasks) > 1)}"
+    return f"Targets reached on {some}: {len(TARGETS)} distances from the optimum, from 100 to 1e-8"
+
+
 def _gains(figure: "Figure", table: Comparison) -> str | None:
     gains = [(row.name, row.gain) for row in table.rows if row.gain]
     if not gains:
@@ -211,6 +231,7 @@ def _sensitivity(figure: "Figure", table: Comparison) -> str | None:
 
 PLOTS: dict[str, Callable[["Figure", Comparison], str | None]] = {
     "curves": _curves,
+    "targets": _targets,
     "gains": _gains,
     "tokens": _gain_for_tokens,
     "budgets": _budgets,
@@ -253,13 +274,14 @@ def _legend(figure: "Figure", marks: dict[str, Any], height: float = 3.8) -> Non
     figure.legend(marks.values(), labels, loc="outside lower center", ncols=across)
 
 
-def _log_scale(axes: Any) -> None:
+def _log_scale(axes: Any, along: str = "y") -> None:
     """Use a log scale with plain numbers, since matplotlib writes powers of ten as formulas."""
     from matplotlib.ticker import NullFormatter
 
-    axes.set_yscale("log")
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.set(**{f"{along}scale": "log"})
+    axis = getattr(axes, f"{along}axis")
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _label(text: str, width: int = 36) -> str:

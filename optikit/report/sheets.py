@@ -77,6 +77,8 @@ def _sheets(table: Comparison) -> Iterator[Sheet]:
     yield _values(table)
     if len(table.rows) > 1:
         yield _gains_by_task(table) if table.numeric and len(table.tasks) > 1 else _gains(table)
+    if any(row.mean_rank for row in table.rows):
+        yield _ranks(table)
     yield _spend(table)
     if budgets := sorted({budget for row in table.rows for budget in row.test_at}):
         yield _smaller_budgets(table, budgets)
@@ -132,7 +134,7 @@ def _gains(table: Comparison) -> Sheet:
         return [
             _number(table, gain.value, "+"),
             NONE if gain.low is None else ends,
-            NONE if gain.p_holm is None else "<.001" if gain.p_holm < 0.001 else f"{gain.p_holm:.3f}",
+            _p(gain.p_holm),
             VERDICTS[gain.verdict],
             ">100" if not table.numeric and (gain.detectable or 0) > 100 else _number(table, gain.detectable),
         ]
@@ -170,6 +172,24 @@ def _gains_by_task(table: Comparison) -> Sheet:
         "W/T/L counts the functions on which the mean is better, equal and worse.",
     ]
     return Sheet(f"Gain over {table.baseline}", ["Method", *table.tasks, "W/T/L"], rows, notes)
+
+
+def _ranks(table: Comparison) -> Sheet:
+    def verdict(row: Row) -> str:
+        if row.sign_p_holm is None or row.wins is None or row.losses is None:
+            return NONE
+        return "unclear" if row.sign_p_holm >= LEVEL else "better" if row.wins > row.losses else "worse"
+
+    ranked = sorted((row for row in table.rows if row.mean_rank), key=lambda row: row.mean_rank or 0)
+    rows = [[x.name, f"{x.mean_rank:.2f}", _record(x), _p(x.sign_p_holm), verdict(x)] for x in ranked]
+    notes = [
+        "The best method on a function has rank 1.",
+        f"Friedman's test of whether the methods differ at all gives p {_p(ranked[0].friedman_p)}.",
+        f"Each row's p is from a sign test against {table.baseline} across the functions, with Holm's correction.",
+        *["A method is ranked only if it has a value on every function."] * (len(ranked) < len(table.rows)),
+    ]
+    title = f"Mean rank over {len(ranked[0].values)} functions"
+    return Sheet(title, ["Method", "Rank", "W/T/L", "p", "Verdict"], rows, notes)
 
 
 def _spend(table: Comparison) -> Sheet:
@@ -293,6 +313,10 @@ def _mean(table: Comparison, row: Row) -> str:
 
 def _half_width(table: Comparison, row: Row) -> str:
     return _number(table, row.mean.high - row.mean.value) if row.mean and row.mean.high is not None else NONE
+
+
+def _p(p: float | None) -> str:
+    return NONE if p is None else "<.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _record(row: Row) -> str:

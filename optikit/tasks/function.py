@@ -6,7 +6,7 @@ them it names a function instead, which is given each task name that starts with
 
 import json
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -86,6 +86,10 @@ class FunctionTask:
     def caller(self) -> Caller:
         """Return what makes one call of the function, and turns an error into an output."""
         return Caller(self.function, self.space, self.sign, self.noisy)
+
+    def delegated(self, workers: Workers) -> "DelegatedTask":
+        """Return the same task, with its calls made by workers."""
+        return DelegatedTask(**{x.name: getattr(self, x.name) for x in fields(self)}, workers=workers)
 
     @cached_property
     def starts(self) -> tuple[Any, ...]:

@@ -44,7 +44,7 @@ class PreparedFunctionTask(PreparedTask):
         start = task.starts[0] if task.starts else task.space.sample(rng)
         seeds = rng.choice(FIRST_TEST_SEED, task.repeats, replace=False).tolist() if task.noisy else [0]
         return FunctionProblem(
-            start, tuple(seeds), task.space, task.starts, task.on_error == "stop", sign=self._sign
+            start, tuple(seeds), task.space, task.starts, task.on_error == "stop", task.noisy, sign=self._sign
         )
 
     def evaluator(self, weights: WeightStore, problem: FunctionProblem) -> FunctionEvaluator:

@@ -1,0 +1,225 @@
+"""`AskTell`: a search whose calls are made by someone else."""
+
+import logging
+import math
+import operator
+import threading
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from optikit.api.minimize import DEFAULT_METHOD
+from optikit.api.told_search import ToldSearch, task_of
+from optikit.core.errors import InputError
+from optikit.core.function import failure, output_of
+from optikit.core.options import WHOLE, Options
+from optikit.core.registry import MethodSource, is_installed_as
+from optikit.core.space import Space
+from optikit.core.storage import Json
+from optikit.results.folder import STUDY
+from optikit.results.result import Result
+from optikit.results.trials import TrialLog
+from optikit.study.plan import plan
+from optikit.tasks.function import Direction
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A call that is wanted. Its `id` is enough to tell its value."""
+
+    id: int
+    point: Any
+    seed: int | None
+    """A seed for the call's noise, if the function is noisy."""
+
+
+class _Settings(Options):
+    none_is_false = False
+
+    budget: Annotated[int, Field(ge=1), WHOLE] = 100
+    workers: Annotated[int, Field(ge=1, le=1024)] = 1
+    seed: int = 0
+    direction: Direction = "minimize"
+    noisy: bool = False
+    repeats: int = 5
+
+
+class AskTell:
+    """A search for a lab or an outside scheduler: ask for points, and tell their values later, in any order.
+
+    With `out`, any process can go on with it. One that opens the folder needs to give only the space.
+
+    Args:
+        space: The points that may be asked for.
+        method: A method's name with any options, its class or an instance. The default is auto.
+        out: The folder that keeps the trials. Without it they stay in memory.
+        budget: The most trials. The default is 100, and a later process may raise it.
+        workers: The number of trials that the method prepares at once. The default is 1.
+        seed: The random seed. The default is 0.
+        direction: "minimize", which is the default, or "maximize".
+        start: A point, or a list of them, to try before any other.
+        noisy: Whether trials at one point give different values.
+        repeats: The number of trials that score one point of a noisy function. The default is 5.
+
+    Example:
+        search = optikit.AskTell(optikit.Float(-5, 5), budget=20, workers=4)
+        while not search.done:
+            for trial in search.ask():
+                search.tell(trial.id, (trial.point - 1) ** 2)
+        print(search.result().best)
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        method: MethodSource | None = None,
+        *,
+        out: str | PathLike[str] | None = None,
+        budget: int | None = None,
+        workers: int | None = None,
+        seed: int | None = None,
+        direction: Direction | None = None,
+        start: Any = None,
+        noisy: bool | None = None,
+        repeats: int | None = None,
+    ) -> None:
+        given = dict(
+            budget=budget, workers=workers, seed=seed, direction=direction, noisy=noisy, repeats=repeats
+        )
+        self._space, self._method, self._log = space, method, TrialLog(None if out is None else Path(out))
+        self._search: ToldSearch | None = None
+        self._searching, self._has_warned = threading.Lock(), False
+        if not self._log.exists:
+            self._settled(_Settings(**given), start)  # So that a mistake leaves no folder behind.
+        with self._log.locked():
+            if (settings := self._settled(_Settings(**given), start)) != self._log.settings:
+                self._log.settle(settings)
+
+    def ask(self, count: int | None = None) -> list[Trial]:
+        """Return new trials: all that the method has ready, or at most `count`. It never waits.
+
+        The list is empty if the search is `done`, or if the method first needs the values of the `pending`.
+        """
+        if count is not None and not (isinstance(count, int) and count >= 1):
+            raise InputError(f"count cannot be {count!r:.40}. Give a whole number from 1 up.")
+        wanted = self._advanced().wanted
+        with self._log.locked():
+            room = max(self._log.settings["budget"] - len(self._log.asked), 0)
+            new = [call for key, call in wanted.items() if key not in self._log.handed_out][:room][:count]
+            trials = [self._trial(self._log.ask(call)) for call in new]
+        if len(new) < (count or 0) > (workers := self._log.settings["workers"]) and not self._has_warned:
+            log.warning(
+                "The search prepares %d at once. For more, begin one with workers=%d.", workers, count
+            )
+            self._has_warned = True
+        return trials
+
+    def tell(self, trial: Trial | int, value: float | None) -> None:
+        """Record the value of a trial, which is given by itself or its id. `None` or NaN says that it failed."""
+        output = self._output(value)
+        with self._log.locked():
+            number = self._id_of(trial)
+            if (key := self._log.asked[number].key) not in self._log.outputs:
+                self._log.tell(number, output)
+            elif (told := self._log.outputs[key]) != output:
+                was = "as failed" if isinstance(told, dict) else told
+                raise InputError(f"Trial {number} was already told, {was}, and that stands. Check the id.")
+
+    @property
+    def pending(self) -> list[Trial]:
+        """The trials that were asked for, by any process, and have no value yet."""
+        with self._log.locked():
+            if len(self._log.outputs) == len(self._log.asked):
+                return []
+            return [
+                self._trial(n) for n, call in self._log.asked.items() if call.key not in self._log.outputs
+            ]
+
+    @property
+    def done(self) -> bool:
+        """Whether the search has ended, and every trial has its value."""
+        if self.pending:
+            return False
+        return len(self._log.asked) >= self._log.settings["budget"] or not self._advanced().wanted
+
+    def result(self) -> Result:
+        """Return the best point so far, as `minimize` would. Once `done`, it is also saved in `out`."""
+        search = self._advanced()
+        with self._log.locked():
+            told = [call for call in self._log.asked.values() if call.key in self._log.outputs]
+        if search.result and search.result.queries == len(told):
+            return search.saved()
+        if not told:
+            raise InputError("No value has been told yet. Call ask and then tell.")
+        return search.so_far(told)
+
+    def _settled(self, given: _Settings, start: Any) -> dict[str, Json]:
+        """Return the search's settings, which are the folder's wherever none was given."""
+        held, folder, space = self._log.settings, self._log.folder, self._space
+        if not held and folder and (folder / STUDY).exists():
+            raise InputError(f"{folder} holds runs that AskTell did not make. Choose another out.")
+        options = _Settings(**{name: held.get(name) for name in _Settings.model_fields} | given.given())
+        task = task_of(space, dict(options), start)
+        if held and space.describe() != held["space"]:
+            raise InputError(
+                f"{folder} holds trials on another space. Give that space, or choose another out."
+            )
+        checks_method = self._method is not None or not held
+        method = (self._method or DEFAULT_METHOD) if checks_method else "random"
+        study = plan(
+            task, {"methods": [method], "seeds": [options.seed], "budget": options.budget}, alone=True
+        )
+        study.check(study.cells)
+        [cell] = study.cells
+        settings = held | dict(options) | {"space": space.describe()}
+        settings["space_options"] = cell.task.options and cell.task.options.hash
+        if start is not None or not held:
+            settings["start"] = [space.to_json(point) for point in task.starts]
+        if checks_method:
+            settings |= {"method": held.get("method", cell.row.spec), "method_id": cell.row.id}
+        for name in held:
+            if settings[name] != held[name] and not (name == "budget" and settings[name] > held[name]):
+                what = {"method_id": f"the method {held['method']}", "space_options": "other options"}
+                raise InputError(
+                    f"{folder} holds trials with {what.get(name, f'{name}={held[name]!r}')}. "
+                    "Give the same, or choose another out."
+                )
+        return settings
+
+    def _advanced(self) -> ToldSearch:
+        """Take this process's copy of the search as far as the told values allow."""
+        with self._searching:
+            with self._log.locked():
+                settings = self._log.settings
+            if self._search is None or self._search.settings != settings or self._search.is_broken:
+                if self._method is None and not is_installed_as(settings["method"], settings["method_id"]):
+                    raise InputError(f"The search uses {settings['method']}. Give that method to AskTell.")
+                self._search = ToldSearch(self._space, self._method or settings["method"], self._log)
+            self._search.advance()
+            return self._search
+
+    def _trial(self, number: int) -> Trial:
+        point, seed = self._log.asked[number]
+        return Trial(number, self._space.from_json(point), seed if self._log.settings["noisy"] else None)
+
+    def _id_of(self, trial: Any) -> int:
+        number = trial.id if isinstance(trial, Trial) else trial
+        if not (hasattr(number, "__index__") and operator.index(number) in self._log.asked):
+            raise InputError(
+                f"There is no trial {number!r:.40}. Give a trial from ask, or its id as a number."
+            )
+        return operator.index(number)
+
+    def _output(self, value: Any) -> Json:
+        sign = 1 if self._log.settings["direction"] == "maximize" else -1
+        try:
+            return output_of(math.nan if value is None else value, sign)
+        except ValueError:
+            return failure("a trial that was told as failed")
+        except TypeError:
+            raise InputError(f"{value!r:.40} is no value. Give a number, or None if it failed.") from None

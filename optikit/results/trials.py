@@ -1,0 +1,98 @@
+"""The points that an `AskTell` has handed out, and the values that it was told. Processes share the file."""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from optikit.core.errors import InputError
+from optikit.core.function import Call
+from optikit.core.records import append_records
+from optikit.core.storage import FORMAT, Json, refuse_newer_format
+
+TRIALS = "trials.jsonl"
+LOCK_SECONDS = 30
+
+
+class TrialLog:
+    """Without a folder it stays in memory. Read and change it inside `locked`."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder, self._file = folder, folder and folder / TRIALS
+        self.settings: dict[str, Json] = {}
+        self.asked: dict[int, Call] = {}
+        """Each trial's call, by its id."""
+        self.handed_out: set[str] = set()
+        self.outputs: dict[str, Json] = {}
+        """These two know a call by its key."""
+        self._read_to, self._in_process = 0, threading.Lock()
+
+    @property
+    def exists(self) -> bool:
+        return self._file is not None and self._file.is_file()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other threads and processes out, and read what they have added."""
+        with self._in_process:
+            if self._file is None:
+                yield
+                return
+            lock = FileLock(self._file.with_name(".trials.lock"), timeout=LOCK_SECONDS)
+            try:
+                self._file.parent.mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+            except Timeout:
+                raise InputError(f"Another process keeps {self._file} locked. Resume or end it.") from None
+            except OSError as error:
+                raise InputError(
+                    f"{self.folder} cannot hold trials ({error.strerror}). Change out."
+                ) from error
+            try:
+                self._catch_up()
+                yield
+            finally:
+                lock.release()
+
+    def settle(self, settings: dict[str, Json]) -> None:
+        self._add({"format": FORMAT, "settings": settings})
+
+    def ask(self, call: Call) -> int:
+        number = max(self.asked, default=-1) + 1
+        self._add({"ask": number, "point": call.point, "seed": call.seed})
+        return number
+
+    def tell(self, number: int, output: Json) -> None:
+        self._add({"tell": number, "output": output})
+
+    def _add(self, record: dict[str, Json]) -> None:
+        if self._file is None:
+            self._take(record)
+        else:
+            append_records(self._file, record)
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        if not (self._file and self.exists):
+            return
+        with self._file.open("rb") as file:
+            file.seek(self._read_to)
+            lines, self._read_to = file.read().splitlines(), file.tell()
+        for line in lines:
+            # A process that was killed may have left half a line.
+            with suppress(json.JSONDecodeError, UnicodeDecodeError):
+                self._take(json.loads(line))
+
+    def _take(self, record: Json) -> None:
+        match record:
+            case {"format": found, "settings": dict(settings)}:
+                refuse_newer_format(self._file or Path(TRIALS), found)
+                self.settings = settings
+            case {"ask": int(number), "point": point, "seed": int(seed)}:
+                self.asked[number] = Call(point, seed)
+                self.handed_out.add(self.asked[number].key)
+            case {"tell": int(number), "output": output} if number in self.asked:
+                self.outputs[self.asked[number].key] = output
