@@ -17,7 +17,6 @@ from optikit.results.result import Result
 from optikit.tasks.function import Direction, FunctionTask
 
 DEFAULT_METHOD = "auto"
-FIRST_DEFAULT_METHOD = "optuna"
 
 
 @takes(MinimizeArguments)
@@ -70,10 +69,12 @@ def _default_method(out: str | PathLike[str] | None) -> str:
         held = {} if out is None else read_index(Path(out)).methods
     except Damaged:
         held = {}
-    if not held or DEFAULT_METHOD in held:
+    if not held:
         return DEFAULT_METHOD
-    if FIRST_DEFAULT_METHOD in held:
-        return FIRST_DEFAULT_METHOD
+    # A comparison's folder can hold several. 0.1.0's default was optuna.
+    for default in DEFAULT_METHOD, "optuna":
+        if any(is_installed_as(default, folder) for folder in held):
+            return default
     (folder, entry), *others = held.items()
     if not others and is_installed_as(entry.spec, folder):
         return entry.spec

@@ -131,7 +131,7 @@ class FunctionEvaluator:
     cached_by_row = False
 
     def __init__(self, caller: Caller, workers: Workers | None = None) -> None:
-        self._caller, self._workers, self._space = caller, workers, caller.space
+        self.caller, self._workers, self._space = caller, workers, caller.space
         self._rehashes = any(map(has_rounding_errors, spaces_in(self._space)))
         self._has_failed = False
         self._expected: dict[str, Call] = {}
@@ -179,7 +179,7 @@ class FunctionEvaluator:
     def _output_here(self, point: Any, seed: int, saved: SavedAnswers) -> Json:
         if saved.known and (key := Call(self.encode(point), seed).key) in saved.known:
             return saved.known[key]  # The run had workers before it was resumed.
-        return self._noted(point, self._caller(point, seed))
+        return self._noted(point, self.caller(point, seed))
 
     def _calls(self, candidate: Any, examples: Sequence[int]) -> dict[str, Call]:
         stored = self.encode(candidate)

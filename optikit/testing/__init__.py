@@ -18,7 +18,8 @@ def check_method(
     """Test that a method keeps its budget, repeats from its seed, resumes and evaluates what it returns.
 
     The method runs on a function, a noisy function and a labelled task, and may refuse any of them. The
-    task's model and helpers are stand-ins that need no download.
+    functions are also searched with workers, and without their choices. The task's model and helpers are
+    stand-ins that need no download.
 
     Args:
         method: A method's class, an instance, or a SPEC such as "local:beam=2".
@@ -53,9 +54,9 @@ def check_method(
         except Refused as why:
             refusals.append(str(why))
     if faults:
-        raise AssertionError("\n  ".join([f"{spec} fails these checks:", *faults]))
+        raise AssertionError("\n  ".join([f"{spec} fails these checks:", *dict.fromkeys(faults)]))
     if not ran:
         warnings.warn(
             f"{spec} refused every problem, so nothing else was checked. {refusals[-1]}", stacklevel=2
         )
-    return ran
+    return list(dict.fromkeys(ran))

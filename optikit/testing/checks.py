@@ -1,11 +1,12 @@
 """The rules that every method must keep."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from optikit.core.errors import Refused
+from optikit.study.prepared.functions import PreparedFunctionTask
 from optikit.testing.runner import BUDGET, CheckedRun, Runner
 
 
@@ -25,13 +26,7 @@ def repeats_from_its_seed(runner: Runner) -> None:
 
 
 def resumes(runner: Runner) -> None:
-    with TemporaryDirectory() as folder:
-        journal = Path(folder) / "journal.jsonl"
-        whole = runner.run(journal=journal)
-        text = journal.read_bytes()
-        # Training cannot be replayed, so it starts again.
-        replays = b'"event": "charge"' not in text
-        journal.write_bytes(text[: len(text) // 2])
+    with _cut_in_half(runner) as (whole, journal, replays):
         _require(
             runner.run(journal=journal).trace == whole.trace and not (replays and _restarted(journal)),
             "a run that was cut in half does not carry on as before. Decide by outputs and run.rng alone.",
@@ -42,6 +37,19 @@ def resumes(runner: Runner) -> None:
                 and not (replays and _restarted(journal)),
                 "a larger budget does not carry the run on. Read the budget from run.remaining alone.",
             )
+
+
+def runs_in_parallel(runner: Runner) -> None:
+    if not isinstance(runner.task, PreparedFunctionTask):
+        return
+    with _cut_in_half(runner, order=1) as (whole, journal, _):
+        _require_charged(whole, BUDGET)
+        _require_paid(whole)
+        _require(
+            runner.run(journal=journal, order=-1).trace == whole.trace and not _restarted(journal),
+            "with 4 workers, a run that was cut in half does not carry on as before. Decide by outputs, "
+            "run.rng and run.batch_size alone.",
+        )
 
 
 def survives_a_budget_of_one(runner: Runner) -> None:
@@ -60,9 +68,22 @@ CHECKS: dict[str, Callable[[Runner], None]] = {
     "cap": keeps_the_cap,
     "seed": repeats_from_its_seed,
     "resume": resumes,
+    "parallel": runs_in_parallel,
     "budget of 1": survives_a_budget_of_one,
     "paid result": returns_what_it_paid_for,
 }
+
+
+@contextmanager
+def _cut_in_half(runner: Runner, order: int | None = None) -> Iterator[tuple[CheckedRun, Path, bool]]:
+    """Yield a whole run, the first half of its journal, and whether that can be replayed."""
+    with TemporaryDirectory() as folder:
+        journal = Path(folder) / "journal.jsonl"
+        whole = runner.run(journal=journal, order=order)
+        text = journal.read_bytes()
+        journal.write_bytes(text[: len(text) // 2])
+        # Training cannot be replayed, so it starts again.
+        yield whole, journal, b'"event": "charge"' not in text
 
 
 def _require_charged(checked: CheckedRun, budget: int) -> None:

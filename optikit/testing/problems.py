@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from optikit.core.function import Call, Caller
+from optikit.core.generators import global_generators_kept
 from optikit.core.params import Params
 from optikit.core.scalars import Choice, Float, Int
 from optikit.core.storage import Json
@@ -20,6 +22,7 @@ from optikit.tasks.function import FunctionTask
 from optikit.tasks.task import Task
 
 SPACE = Params(x=Float(-5, 5), y=Float(0.01, 10, log=True), n=Int(1, 9), kind=Choice(["a", "b", "c"]))
+NUMBERS = Params(x=SPACE.parts["x"], y=SPACE.parts["y"])
 INSTRUCTION = "Read the note. Think about the weather, and about the season. Say if it is good or bad."
 ROWS = [
     (f"{word} on day {n}", label) for n in range(24) for word, label in [("sun", "good"), ("rain", "bad")]
@@ -77,24 +80,36 @@ class StandInProposer:
         return f"Say if the weather is good or bad, by rule {seed % 1000}."
 
 
+@dataclass
+class StandInWorkers:
+    """Makes a whole batch of calls before it gives any output, as workers may."""
+
+    caller: Caller
+    order: int
+    count: int = 4
+
+    def start(self) -> None:
+        pass
+
+    def outputs(self, calls: dict[str, Call]) -> Iterator[tuple[str, Json]]:
+        with global_generators_kept():
+            return iter([(key, self.caller.in_worker(calls[key])) for key in list(calls)[:: self.order]])
+
+
 def small_tasks(model: LanguageModel | None, programs: bool) -> Iterator[tuple[PreparedTask, CallCounter]]:
     counter = CallCounter()
 
     def bowl(point: dict[str, Any], seed: int | None = None) -> float:
         counter.calls += 1
         noise = 0.0 if seed is None else np.random.default_rng(seed).normal() * point["x"]
-        return (
-            (point["x"] - 1) ** 2 + abs(point["y"] - 2) + abs(point["n"] - 3) + (point["kind"] != "b") + noise
-        )
+        x, y, n, kind = point["x"], point["y"], point.get("n", 3), point.get("kind", "b")
+        return (x - 1) ** 2 + abs(y - 2) + abs(n - 3) + (kind != "b") + noise
 
     settings = Settings(model=model or StandInModel(counter), score_size=10, test_size=4, cache=False)
-    tasks: list[Task | FunctionTask] = [
-        FunctionTask("function", bowl, SPACE),
-        FunctionTask("noisy function", bowl, SPACE, noisy=True, repeats=3),
-        Task.from_rows("labelled task", ROWS, INSTRUCTION),
-    ]
-    for task in tasks:
-        yield prepare_task(task, settings), counter
+    for name, noisy in ("function", False), ("noisy function", True):
+        for space in SPACE, NUMBERS:
+            yield prepare_task(FunctionTask(name, bowl, space, noisy=noisy, repeats=3), settings), counter
+    yield prepare_task(Task.from_rows("labelled task", ROWS, INSTRUCTION), settings), counter
     if programs:
         yield _program(counter), counter
 

@@ -8,6 +8,7 @@ from typing import Any
 from optikit.core.budget import Budget, StopReason
 from optikit.core.driver import Outcome, run_method
 from optikit.core.evaluator import Helper
+from optikit.core.function import FunctionEvaluator
 from optikit.core.method import Method
 from optikit.core.run import Run
 from optikit.core.storage import Json
@@ -16,7 +17,7 @@ from optikit.programs.turns import fitted_to, posed
 from optikit.prompts.paraphrase import Paraphraser, ServedParaphraser
 from optikit.prompts.proposer import Proposer
 from optikit.study.prepared import PreparedTask
-from optikit.testing.problems import CallCounter, StandInParaphraser, StandInProposer
+from optikit.testing.problems import CallCounter, StandInParaphraser, StandInProposer, StandInWorkers
 
 SEED = 3
 # A prime, so that no score set divides it.
@@ -45,13 +46,16 @@ class Runner:
     def usual(self) -> CheckedRun:
         return self.run()
 
-    def run(self, budget: int = BUDGET, journal: Path | None = None) -> CheckedRun:
+    def run(self, budget: int = BUDGET, journal: Path | None = None, order: int | None = None) -> CheckedRun:
+        """With `order`, a function has workers, whose calls end in the order asked (1) or in reverse (-1)."""
         before = self.counter.calls
         problem = posed(self.method, self.task.problem(SEED), SEED)
         method = fitted_to(problem, self.method)
         method.check(problem, Budget(budget))
         with weight_store(None) as weights:
             evaluator = self.task.evaluator(weights, problem)
+            if order and isinstance(evaluator, FunctionEvaluator):
+                evaluator = FunctionEvaluator(evaluator.caller, StandInWorkers(evaluator.caller, order))
             method = _WithStandIns(method=method)
             outcome = run_method(
                 method, problem, evaluator, Budget(budget), SEED, journal=journal, weights=weights

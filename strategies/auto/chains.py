@@ -14,7 +14,7 @@ from optikit.core.run import Run
 from ..cube import Cube
 from ..optuna_study import quiet_optuna
 from ..with_optuna import Optuna
-from ..with_scipy import cobyqa
+from ..with_scipy import FIRST_STEP, cobyqa
 from .lq_cma import LqCma, quiet_cma
 
 # Steps are shares of each number's range.
@@ -38,7 +38,7 @@ def smooth(run: Run, with_cobyqa: bool) -> None:
     with quiet_cma():
         if with_cobyqa:
             _descend(cube)
-        for search in _restarts(cube, NEAR_STEP if with_cobyqa else WIDE_STEP):
+        for search in _restarts(cube, _near_step(cube) if with_cobyqa else WIDE_STEP):
             while not search.ended:
                 search.step()
 
@@ -75,12 +75,15 @@ def mixed(run: Run) -> StopReason:
     raise AssertionError("The rounds never end.")
 
 
-def _descend(cube: Cube, **options: float) -> None:
+def _descend(cube: Cube) -> None:
+    """Give COBYQA the calls in which it gains fastest. After them CMA-ES, with its fuller model, does."""
     count = cube.dimensions
     points = min(2 * count + 2, (count + 1) * (count + 2) // 2)
-    cobyqa(
-        cube.loss, cube.best, radius_final=HANDOVER_STEP, nb_points=points, maxfev=8 * count + 14, **options
-    )
+    cobyqa(cube.loss, cube.best, radius_final=HANDOVER_STEP, nb_points=points, maxfev=10 * count + 15)
+
+
+def _near_step(cube: Cube) -> float:
+    return min(NEAR_STEP, FIRST_STEP / cube.dimensions)
 
 
 def _refine(cube: Cube, requests: int) -> None:
@@ -89,7 +92,7 @@ def _refine(cube: Cube, requests: int) -> None:
         return
     if opens_with_cobyqa(cube.run, cube.dimensions):
         _descend(cube)
-    search = next(_restarts(cube, NEAR_STEP))
+    search = next(_restarts(cube, _near_step(cube)))
     while cube.requests < requests and not search.ended:
         search.step()
 

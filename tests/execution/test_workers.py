@@ -3,11 +3,10 @@
 import json
 import subprocess
 import sys
-import time
-from contextlib import contextmanager
 
 import forks
 import pytest
+from clusters import alive, dask, until
 from scripted import INSTRUCTION, weather
 
 import optikit
@@ -16,7 +15,6 @@ from optikit.benchmarks.soak import SPEND
 from optikit.cli.main import main
 from optikit.execution import cluster
 
-LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 PLUG_IN = '''
 import os, signal, time
 from pathlib import Path
@@ -90,47 +88,11 @@ def finish(home, out, *flags):
     return [run | unsteady for run in json.loads(out.with_suffix(".out").read_text())["runs"]], err
 
 
-def until(found):
-    deadline = time.monotonic() + 300
-    while not (value := found()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return value
-
-
-def alive(pid):
-    state = subprocess.run(["ps", "-o", "state=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return state.strip()[:1] not in ("", "Z")
-
-
 @pytest.fixture(scope="module")
 def serial(home):
     runs, _ = finish(home, home / "serial")
     assert all(run["test_value"] is not None for run in runs) and runs[-1]["prompt"]["weights"]
     return runs
-
-
-@contextmanager
-def dask(folder, workers):
-    """Its workers have no nanny, and a folder of their own."""
-    folder.mkdir()
-    file, processes = folder / "scheduler.json", []
-
-    def launch(*arguments):
-        output = folder / str(len(processes))
-        processes.append(forks.start(forks.dask, *arguments, *LOOPBACK, folder=folder, output=output))
-
-    try:
-        launch("scheduler", "--port", "0", "--scheduler-file", file)
-        until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
-        address = json.loads(file.read_text())["address"]
-        for _ in range(workers):
-            launch("worker", address, "--no-nanny", "--nthreads", "2", "--local-directory", folder)
-        yield address
-    finally:
-        for process in processes:
-            process.kill()
-            process.join()
 
 
 @pytest.fixture(params=["workers", "cluster"])

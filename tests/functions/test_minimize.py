@@ -10,7 +10,7 @@ import pytest
 import optikit
 from optikit import Choice, Float, InputError, Int, Params, Permutation, Subset
 
-METHODS = ["random", "local", "optuna", "nevergrad"]
+METHODS = ["auto", "random", "local", "optuna", "nevergrad"]
 SPACE = Params(x=Float(-5, 5), n=Int(1, 9), kind=Choice(["a", "b"]))
 START = dict(x=4.123456789, n=9, kind="a")
 
@@ -199,8 +199,10 @@ def test_numeric_use_imports_no_torch_leaves_no_file_and_exits(tmp_path):
     program = f"""
 import optikit, sys
 space = optikit.Params(x=optikit.Float(0, 1), y=optikit.Float(0, 1))
-for method in {[*METHODS, "nevergrad:optimizer=NelderMead", "nevergrad:optimizer=Cobyla"]}:
+for method in {[*METHODS, "nevergrad:optimizer=NelderMead", "nevergrad:optimizer=Cobyla", "scipy"]}:
     assert optikit.minimize(lambda p: p["x"] + p["y"], space, method, budget=12).queries == 12
+in_worker = lambda p: p["x"] + ("torch" in sys.modules)
+assert optikit.minimize(in_worker, space, budget=12, workers=2).value < 1
 assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, cwd=tmp_path, timeout=300)

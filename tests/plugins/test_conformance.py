@@ -9,6 +9,7 @@ from optikit.testing import check_method
 
 ALL = ["function", "noisy function", "labelled task"]
 TRAINED = [name for name in method_names() if hasattr(method_class(name), "tuned_rate")]
+FOR_FUNCTIONS = ["auto", "scipy"]
 VARIANTS = [
     "grips:beam=2,restart=true",
     "grips:anneal=true",
@@ -18,7 +19,14 @@ VARIANTS = [
 ]
 
 
-@pytest.mark.parametrize("spec", [*sorted(set(method_names()) - {*TRAINED, "manual"}), *VARIANTS])
+@pytest.mark.parametrize("spec", [*FOR_FUNCTIONS, "scipy:optimizer=evolution"])
+def test_our_methods_for_functions_conform(spec):
+    assert check_method(spec) == ALL[:2]
+
+
+@pytest.mark.parametrize(
+    "spec", [*sorted(set(method_names()) - {*TRAINED, *FOR_FUNCTIONS, "manual"}), *VARIANTS]
+)
 def test_our_methods_conform(spec):
     general = spec.partition(":")[0] in ("no-search", "random", "local", "optuna", "nevergrad")
     assert check_method(spec) == (ALL if general else ALL[1:] if spec == "race" else ALL[-1:])
@@ -70,6 +78,13 @@ class NeedsTwo(optikit.Method):
         sample(run, int(10 / (run.remaining // 2)) + 1)
 
 
+class ScoresOneOfABatch(optikit.Method):
+    def search(self, run):
+        points = [run.space.sample(run.rng) for _ in range(run.batch_size)]
+        run.score(points[0])
+        run.recommend(run.space.decode(points[-1]))
+
+
 class Guesses(optikit.Method):
     def search(self, run):
         run.score(run.start)
@@ -81,12 +96,13 @@ class Guesses(optikit.Method):
 @pytest.mark.parametrize(
     ("method", "checks"),
     [
-        (Steals, {"cap", "budget of 1"}),
-        (Unseeded, {"seed", "resume"}),
+        (Steals, {"cap", "parallel", "budget of 1"}),
+        (Unseeded, {"seed", "resume", "parallel"}),
         (PlansInSecret, {"resume"}),
-        (SensesReplay, {"resume"}),
+        (SensesReplay, {"resume", "parallel"}),
+        (ScoresOneOfABatch, {"parallel"}),
         (NeedsTwo, {"budget of 1"}),
-        (Guesses, {"paid result", "budget of 1"}),
+        (Guesses, {"paid result", "parallel", "budget of 1"}),
     ],
 )
 def test_a_broken_method_fails_the_checks_that_it_should(method, checks):
