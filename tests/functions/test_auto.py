@@ -36,7 +36,7 @@ class Coin(optikit.Space):
         (Float(0, 1), {}, "one number"),
         (Params(x=Float(0, 1), n=Int(1, 9)), {}, "TPE in turn"),
         (Branch(a=BOX, b=None), dict(noisy=True, repeats=2), "TPE, because"),
-        (Params(x=Float(0, 1), order=Permutation("abc")), {}, "local search"),
+        (Params(x=Float(0, 1), order=Permutation([1, 2, 3])), {}, "local search"),
         (Coin(), {}, "random search"),
     ],
 )
