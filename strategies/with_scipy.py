@@ -88,7 +88,7 @@ def require_function(problem: Problem, budget: Budget) -> None:
 def cobyqa(loss: Loss, start: Position, **options: float) -> None:
     """Run COBYQA from its authors' package.
 
-    SciPy holds one lock for as long as its copy runs, so a second search would wait for ever for a paused one.
+    SciPy holds one lock while its copy runs, so a second search would wait for ever for a paused one.
     """
     from cobyqa import minimize
 

@@ -120,7 +120,7 @@ class AskTell:
         return trials
 
     def tell(self, trial: Trial | int, value: float | None) -> None:
-        """Record the value of a trial, which is given by itself or its id. `None` or NaN says that it failed."""
+        """Record the value of a trial, or of the trial with this id. `None` or NaN says that it failed."""
         output = self._output(value)
         with self._log.locked():
             number = self._id_of(trial)

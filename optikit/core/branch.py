@@ -54,9 +54,9 @@ class Branch(Composite):
     def neighbour(self, point: tuple[str, Any], rng: Generator) -> tuple[str, Any] | None:
         """Move within the branch, or now and then to a random point of another."""
         name, inner = point
-        if self._names.size == 1 or rng.random() >= JUMP_SHARE:
-            if is_move(self.parts[name], moved := self.parts[name].neighbour(inner, rng)):
-                return name, moved
+        stays = self._names.size == 1 or rng.random() >= JUMP_SHARE
+        if stays and is_move(self.parts[name], moved := self.parts[name].neighbour(inner, rng)):
+            return name, moved
         other = self._names.neighbour(name, rng)
         return None if other is None else (other, self.parts[other].sample(rng))
 

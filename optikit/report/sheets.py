@@ -185,7 +185,7 @@ def _ranks(table: Comparison) -> Sheet:
     notes = [
         "The best method on a function has rank 1.",
         f"Friedman's test of whether the methods differ at all gives p {_p(ranked[0].friedman_p)}.",
-        f"Each row's p is from a sign test against {table.baseline} across the functions, with Holm's correction.",
+        f"A row's p is from a sign test against {table.baseline} over the functions, with Holm's correction.",
         *["A method is ranked only if it has a value on every function."] * (len(ranked) < len(table.rows)),
     ]
     title = f"Mean rank over {len(ranked[0].values)} functions"

@@ -1,4 +1,4 @@
-"""pycma's lq-CMA-ES (Hansen, 2019), in which a linear or quadratic model spares most of a generation's calls."""
+"""pycma's lq-CMA-ES (Hansen, 2019), in which a quadratic model spares most of a generation's calls."""
 
 import math
 import warnings

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pytest
 from scipy import optimize
 
@@ -105,7 +106,7 @@ def test_cobyqa_visits_what_scipy_visits_and_without_restarts_ends_by_itself():
         bounds=[(0, 1)] * 2,
         options=options,
     )
-    assert sum(ours[:12], []) == pytest.approx(sum(theirs, [])) and result.stop_reason == "done"
+    assert np.allclose(ours[:12], theirs) and result.stop_reason == "done"
 
 
 def test_a_function_may_itself_call_minimize():
