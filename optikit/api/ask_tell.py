@@ -88,7 +88,7 @@ class AskTell:
         noisy: bool | None = None,
         repeats: int | None = None,
     ) -> None:
-        given = dict(
+        given: dict[str, Any] = dict(
             budget=budget, workers=workers, seed=seed, direction=direction, noisy=noisy, repeats=repeats
         )
         self._space, self._method, self._log = space, method, TrialLog(None if out is None else Path(out))
@@ -163,7 +163,8 @@ class AskTell:
         held, folder, space = self._log.settings, self._log.folder, self._space
         if not held and folder and (folder / STUDY).exists():
             raise InputError(f"{folder} holds runs that AskTell did not make. Choose another out.")
-        options = _Settings(**{name: held.get(name) for name in _Settings.model_fields} | given.given())
+        stored = {name: value for name, value in held.items() if name in _Settings.model_fields}
+        options = _Settings(**stored | given.given())
         task = task_of(space, dict(options), start)
         if held and space.describe() != held["space"]:
             raise InputError(

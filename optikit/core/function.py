@@ -41,7 +41,9 @@ class Call(NamedTuple):
 class Workers(Protocol):
     """Makes a function's calls somewhere else, several at a time."""
 
-    count: int
+    @property
+    def count(self) -> int:
+        """The number of calls that they make at once."""
 
     def start(self) -> None:
         """Begin to get ready, since a search will follow."""
@@ -190,7 +192,7 @@ class FunctionEvaluator:
         if not isinstance(output, dict):
             return output
         if not self._has_failed:
-            details = output.get("traceback", output["error"]).rstrip()
+            details = str(output.get("traceback", output["error"])).rstrip()
             log.warning("The function failed at %r, for the first time.\n%s", point, details)
         self._has_failed = True
         return failure(output["error"])

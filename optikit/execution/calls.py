@@ -93,11 +93,10 @@ class CallProcess:
     def __init__(self, payload: bytes, timeout: float | None, environment: dict[str, str]) -> None:
         self._payload, self._timeout, self._environment = payload, timeout, environment
         self._began: float | None = None
-        self._renew()
+        self._child, self._has_function = Child(_serve, environment), False
 
     def start(self, call: Call) -> None:
         if self._has_function and not self._child.process.is_alive():
-            self.close()
             self._renew()
         if not self._has_function:
             self._child.send(self._payload)
@@ -127,11 +126,10 @@ class CallProcess:
         self._child.kill()
 
     def _renew(self) -> None:
-        self._child, self._has_function = Child(_serve, self._environment), False
+        self.close()
+        self._child, self._has_function, self._began = Child(_serve, self._environment), False, None
 
     def _abandon(self, cause: str) -> list[Json]:
-        self.close()
-        self._began = None
         self._renew()
         return [failure(cause)]
 

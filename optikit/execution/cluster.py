@@ -57,7 +57,7 @@ def connect(address: str) -> Any:
         ) from error
 
 
-def is_cancelled(worker: Any, key: str) -> bool:
+def is_cancelled(worker: Any, key: object) -> bool:
     """On a worker, return whether a task is no longer wanted, as when the main process has gone."""
     return getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled"
 

@@ -117,6 +117,7 @@ def test_two_files_that_disagree_need_an_argument_to_settle_it():
     assert len(compare(text, "other.toml", budget=9)) == 2
 
 
+OF_FUNCTIONS = {"numeric", "bbob", "bbob-2d", "bbob-10d"}
 TASK = 'tasks = "a.json"\n'
 
 
@@ -172,12 +173,15 @@ def test_a_study_that_makes_no_sense_is_refused(text, message):
 
 @pytest.mark.parametrize("name", sorted(entry_points(group="optikit.suites").names))
 def test_every_shipped_suite_reads_and_the_docs_name_it(name):
-    assert sources(name) == {"quick8": QUICK8, "numeric": sources("numeric")}.get(name, PAPER8)
+    if name in OF_FUNCTIONS:
+        assert {run.state for run in optikit.estimate(name, "random")} == {"to run"}
+    else:
+        assert sources(name) == (QUICK8 if name == "quick8" else PAPER8)
     docs = Path(__file__).parents[2] / "docs"
     assert any(name in page.read_text(encoding="utf-8") for page in docs.glob("*.md"))
 
 
-@pytest.mark.parametrize("name", sorted(set(entry_points(group="optikit.suites").names) - {"numeric"}))
+@pytest.mark.parametrize("name", sorted(set(entry_points(group="optikit.suites").names) - OF_FUNCTIONS))
 def test_every_shipped_suite_plans_its_runs(name):
     runs = optikit.estimate(name, on_tasks=["study/a.json"], model=ScriptedModel(), test_size=20)
     assert {run.state for run in runs} <= {"to run", "refused"}
