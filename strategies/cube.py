@@ -57,6 +57,9 @@ class Cube:
         return self.run.rng.random(self.dimensions)
 
     def point(self, position: Position) -> Any:
+        # A start would lose its last digits on its way through the cube, and so be paid for twice.
+        if (key := position.tobytes()) in self._starts:
+            return self._starts[key]
         shares = zip(self.numbers.items(), np.nan_to_num(position, nan=0.5).tolist(), strict=True)
         return self._space.assemble(self._flat | {name: x.point_at(share) for (name, x), share in shares})
 
@@ -68,7 +71,6 @@ class Cube:
         """Score these points or else the centre, and then random ones until one has succeeded."""
         points = points or [self.point(self.centre)]
         self._noted([self.position(point) for point in points], self.run.score_many(points))
-        # A point would lose its last digits on its way through the cube, and so be paid for twice.
         self._starts = {self.position(point).tobytes(): point for point in points}
         while not self.known:
             self.losses([self.random() for _ in range(self.run.batch_size)])
@@ -79,10 +81,7 @@ class Cube:
     def losses(self, positions: Iterable[Position], seeds: Sequence[int] | None = None) -> list[float]:
         """A failed point counts as worse than any so far. Infinity would break the optimizers' models."""
         copies = [np.array(position, float) for position in positions]
-        points = [
-            self._starts[key] if (key := x.tobytes()) in self._starts else self.point(x) for x in copies
-        ]
-        return self._noted(copies, self.run.score_many(points, seeds))
+        return self._noted(copies, self.run.score_many(map(self.point, copies), seeds))
 
     def _noted(self, positions: list[Position], scores: list[float]) -> list[float]:
         self.requests += len(positions)

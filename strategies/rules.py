@@ -108,9 +108,7 @@ class LocalSearch(Method):
             note(point, objective(point))
 
     def _neighbours(self, run: Run, space: Space, bases: list[Scored]) -> Iterator[Any]:
-        count = self.candidates
-        if "candidates" not in self.model_fields_set:
-            count = run.batch_size * math.ceil(count / run.batch_size)  # So that no worker is idle.
+        count = run.batch_size * math.ceil(self.candidates / run.batch_size)  # So that no worker is idle.
         for base in bases:
             for _ in range(count):
                 if not is_move(space, point := space.neighbour(base.point, run.rng)):

@@ -1,5 +1,6 @@
 """`AskTell`: a search whose calls are made by someone else."""
 
+import json
 import logging
 import math
 import operator
@@ -18,7 +19,7 @@ from optikit.core.function import failure, output_of
 from optikit.core.options import WHOLE, Options
 from optikit.core.registry import MethodSource, is_installed_as
 from optikit.core.space import Space
-from optikit.core.storage import Json
+from optikit.core.storage import Json, digest
 from optikit.results.folder import STUDY
 from optikit.results.result import Result
 from optikit.results.trials import TrialLog
@@ -166,7 +167,7 @@ class AskTell:
         stored = {name: value for name, value in held.items() if name in _Settings.model_fields}
         options = _Settings(**stored | given.given())
         task = task_of(space, dict(options), start)
-        if held and space.describe() != held["space"]:
+        if held and digest(space.describe()) != held["space"]:
             raise InputError(
                 f"{folder} holds trials on another space. Give that space, or choose another out."
             )
@@ -177,10 +178,10 @@ class AskTell:
         )
         study.check(study.cells)
         [cell] = study.cells
-        settings = held | dict(options) | {"space": space.describe()}
+        settings = held | dict(options) | {"space": digest(space.describe())}
         settings["space_options"] = cell.task.options and cell.task.options.hash
         if start is not None or not held:
-            settings["start"] = [space.to_json(point) for point in task.starts]
+            settings["start"] = json.loads(json.dumps([space.to_json(point) for point in task.starts]))
         if checks_method:
             settings |= {"method": held.get("method", cell.row.spec), "method_id": cell.row.id}
         for name in held:

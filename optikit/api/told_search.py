@@ -4,6 +4,7 @@ A search depends on nothing but its seed and the values. So only the trials are 
 its own copy of the search from the start, which pauses at the first value that has not been told.
 """
 
+import logging
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ from optikit.results.result import Result
 from optikit.results.trials import TrialLog
 from optikit.tasks.function import DelegatedTask, FunctionTask
 
+log = logging.getLogger(__name__)
+
 
 class ToldSearch:
     """One process's copy of the search. `wanted` has the calls whose values it is waiting for."""
@@ -32,7 +35,9 @@ class ToldSearch:
     def __init__(self, space: Space, method: MethodSource, trials: TrialLog) -> None:
         self.settings, self._trials = trials.settings, trials
         starts = [space.from_json(point) for point in self.settings["start"]]
-        self._task = partial(_delegated, task_of(space, self.settings, starts or None), trials)
+        # A space of the user's own would take a list of one start for a point.
+        start = starts[0] if len(starts) == 1 and starts[0] is not None else starts or None
+        self._task = partial(_delegated, task_of(space, self.settings, start), trials)
         self._run = partial(
             optimize, method=method, seed=self.settings["seed"], budget=self.settings["budget"]
         )
@@ -51,6 +56,8 @@ class ToldSearch:
         while not self._coroutine.ended and self.wanted.keys() <= self._trials.outputs.keys():
             reply = self._coroutine.resume()
             self.wanted, self.result = ({}, reply) if self._coroutine.ended else (reply, None)
+            if self.result and not self.result.finished:
+                log.warning("The search has failed. %s", self.result.message)
 
     def saved(self) -> Result:
         """Return the result of the ended search, after storing it as `minimize` does, for the reports."""

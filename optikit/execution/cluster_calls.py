@@ -43,8 +43,11 @@ class ClusterPool(Pool):
             pause_after(0)
 
     def slots(self) -> Sequence[Slot]:
+        return [slot for slots in self.slots_by_worker().values() for slot in slots]
+
+    def slots_by_worker(self) -> dict[str, list[Slot]]:
         try:
-            return [slot for slots in self._roster.current().values() for slot in slots]
+            return self._roster.current()
         except OSError as error:
             raise Outage(f"The cluster does not answer. {error}") from error
 
@@ -74,7 +77,7 @@ class _RemoteSlot:
         import distributed
 
         done = self._future.done()
-        if not done and self in self._pool.slots():
+        if not done and self in self._pool.slots_by_worker().get(self._worker, ()):
             return []
         try:
             outputs = self._future.result(timeout=WAIT_SECONDS) if done else [failure(DIED)]

@@ -25,6 +25,8 @@ MOST_GROWTH = 32
 # A noisy search spends this many times as much on moving as on checking where it has got to.
 MOVES_FOR_A_CHECK = 3
 FIRST_TPE_POINTS = 40
+# On coarse steps most requests can be repeats, and a thousand of those in a row would end the run.
+MOST_REFINING = 640
 
 
 def opens_with_cobyqa(run: Run, dimensions: int) -> bool:
@@ -69,7 +71,7 @@ def mixed(run: Run) -> StopReason:
             score, point = study.best
             if score > refined and (cube := Cube(run, point)).dimensions:
                 cube.begin([point])
-                _refine(cube, points)
+                _refine(cube, min(points, MOST_REFINING))
                 study.enqueue(cube.point(cube.best))
                 refined = score
     raise AssertionError("The rounds never end.")
