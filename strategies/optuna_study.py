@@ -40,6 +40,8 @@ class Study:
         self.exhausted = self._was_stuck = False
         self.best: tuple[float, Any] = -math.inf, None
         """The best score so far, and its point."""
+        self.scores: dict[str, float] = {}
+        """The score of each distinct point."""
         for point in run.starts:
             self.enqueue(point)
 
@@ -69,6 +71,7 @@ class Study:
                     self._study.tell(trial, state=TrialState.FAIL)
                 elif step == self._slices:
                     self._study.tell(trial, score)
+                    self.scores[str(trial.params)] = score
                     self.best = max(self.best, (score, point), key=lambda pair: pair[0])
                 else:
                     trial.report(score, step)

@@ -45,7 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="The file of finished runs.")
     parser.add_argument("--rows", nargs="+", default=list(ROWS), choices=ROWS)
-    parser.add_argument("--instances", type=int, nargs="+", default=[4, 5], help="They also seed the rest.")
+    parser.add_argument("--instances", type=int, nargs="+", default=[6, 7], help="They also seed the rest.")
     flags = parser.parse_args()
     store = Measurements(flags.out)
 

@@ -12,7 +12,7 @@ from optikit.core.budget import StopReason
 from optikit.core.run import Run
 
 from ..cube import Cube
-from ..optuna_study import quiet_optuna
+from ..optuna_study import Study, quiet_optuna
 from ..with_optuna import Optuna
 from ..with_scipy import FIRST_STEP, cobyqa
 from .lq_cma import LqCma, quiet_cma
@@ -24,7 +24,7 @@ MOST_FOR_COBYQA = 50
 MOST_GROWTH = 32
 # A noisy search spends this many times as much on moving as on checking where it has got to.
 MOVES_FOR_A_CHECK = 3
-FIRST_TPE_POINTS = 40
+FIRST_TPE_POINTS, GOOD_POINTS = 40, 10
 # On coarse steps most requests can be repeats, and a thousand of those in a row would end the run.
 MOST_REFINING = 640
 
@@ -69,12 +69,18 @@ def mixed(run: Run) -> StopReason:
                 if study.exhausted:
                     return StopReason.EXHAUSTED
             score, point = study.best
-            if score > refined and (cube := Cube(run, point)).dimensions:
+            if score > refined and not _has_plateaus(study) and (cube := Cube(run, point)).dimensions:
                 cube.begin([point])
                 _refine(cube, min(points, MOST_REFINING))
                 study.enqueue(cube.point(cube.best))
                 refined = score
     raise AssertionError("The rounds never end.")
+
+
+def _has_plateaus(study: Study) -> bool:
+    """Whether good points tie, as they do in accuracy. A local model then has no slope to follow."""
+    best = sorted(study.scores.values())[-GOOD_POINTS:]
+    return len(set(best)) < len(best)
 
 
 def _descend(cube: Cube) -> None:

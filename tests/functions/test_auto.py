@@ -58,6 +58,15 @@ def test_it_refines_the_numbers_of_the_best_branch():
     assert result.best[0] == "good" and result.value < 1e-6
 
 
+def test_it_leaves_a_function_with_plateaus_to_tpe():
+    space = Params(x=Float(-5, 5), kind=Choice([0, 1]))
+    ours, theirs = (
+        optikit.minimize(lambda p: round(abs(p["x"])) + p["kind"], space, method, budget=44).history.trials
+        for method in ("auto", "optuna")
+    )
+    assert ours == theirs
+
+
 @pytest.mark.parametrize("method", ["auto", "scipy"])
 @pytest.mark.parametrize(
     "function",
