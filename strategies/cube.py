@@ -68,12 +68,14 @@ class Cube:
         return np.array([x.share_of(flat[name]) for name, x in self.numbers.items()]).clip(0, 1)
 
     def begin(self, points: Sequence[Any]) -> None:
-        """Score these points or else the centre, and then random ones until one has succeeded."""
-        points = points or [self.point(self.centre)]
-        self._noted([self.position(point) for point in points], self.run.score_many(points))
+        """Score these points or else the centre, with random ones to fill the batch or until one succeeds."""
+        run, points = self.run, list(points) or [self.point(self.centre)]
+        idle = -sum(not run.is_scored(point) for point in points) % run.batch_size
+        points += [self.point(self.random()) for _ in range(idle)]
+        self._noted([self.position(point) for point in points], run.score_many(points))
         self._starts = {self.position(point).tobytes(): point for point in points}
         while not self.known:
-            self.losses([self.random() for _ in range(self.run.batch_size)])
+            self.losses([self.random() for _ in range(run.batch_size)])
 
     def loss(self, position: Position) -> float:
         return self.losses([position])[0]

@@ -8,8 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from pydantic import TypeAdapter
-
 from optikit.core.errors import InputError
 
 Json: TypeAlias = Any
@@ -19,7 +17,6 @@ FORMAT = 1
 """The format version of every stored file. docs/formats.md says what raises it."""
 
 _canonical = json.JSONEncoder(sort_keys=True).encode
-_adapter: Any = cache(TypeAdapter)
 
 
 class Damaged(InputError):
@@ -63,6 +60,13 @@ def read_stored(path: Path, kind: type[Stored]) -> Stored:
         raise
     except (ValueError, TypeError, OSError, RecursionError) as error:
         raise Damaged(f"{path} is damaged.") from error
+
+
+@cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter  # Here, so that a function's workers start without it.
+
+    return TypeAdapter(kind)
 
 
 def stable_json(value: Any) -> Json:

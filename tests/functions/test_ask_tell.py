@@ -77,6 +77,15 @@ assert len(search.ask()) == 1
     assert search.ask() == [] and [one.id for one in search.pending] == [1] and search.result().value == 7
 
 
+@pytest.mark.parametrize("method", ["auto", "random", "optuna", "nevergrad"])
+def test_every_batch_is_full(method):
+    search = AskTell(SPACE, method, budget=12, workers=4)
+    for _ in range(3):
+        assert len(trials := search.ask()) == 4
+        for trial in trials:
+            search.tell(trial, bowl(trial.point))
+
+
 def test_a_result_so_far_counts_values_that_came_out_of_order():
     search = AskTell(SPACE, "random", workers=3)
     with pytest.raises(InputError, match="No value has been told"):
