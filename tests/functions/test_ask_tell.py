@@ -175,7 +175,8 @@ def test_a_method_of_ones_own_is_needed_to_ask_but_not_to_tell(tmp_path):
 def test_a_paused_search_leaves_the_programs_generators_alone_and_ends_with_its_object():
     before, state = set(threading.enumerate()), random.getstate()
     search = AskTell(SPACE, "scipy", workers=2)
-    search.tell(search.ask()[0], 1)
+    for trial in search.ask():
+        search.tell(trial, bowl(trial.point))
     assert search.ask() and random.getstate() == state
     threads = set(threading.enumerate()) - before
     del search
