@@ -1,6 +1,5 @@
 """Chooses and chains other libraries' optimizers. docs/function-results.md has the measurements."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 
@@ -17,8 +16,6 @@ from ..random_search import Random
 from ..with_optuna import Optuna
 from ..with_scipy import Scipy, require_function
 from . import chains
-
-log = logging.getLogger(__name__)
 
 Search = Callable[[Run], StopReason | None]
 
@@ -37,7 +34,6 @@ class Auto(Method):
     def search(self, run: Run) -> StopReason | None:
         search, words = _choose(run)
         run.remarks.append(f"auto chose {words}.")
-        log.info("%s", run.remarks[-1])
         return search(run)
 
 
