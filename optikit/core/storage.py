@@ -62,11 +62,13 @@ def read_stored(path: Path, kind: type[Stored]) -> Stored:
         raise Damaged(f"{path} is damaged.") from error
 
 
-@cache
-def _adapter(kind: Any) -> Any:
+def _new_adapter(kind: Any) -> Any:
     from pydantic import TypeAdapter  # Here, so that a function's workers start without it.
 
     return TypeAdapter(kind)
+
+
+_adapter: Any = cache(_new_adapter)
 
 
 def stable_json(value: Any) -> Json:

@@ -7,7 +7,8 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from multiprocessing import connection
 from typing import Any, Protocol
 
 import cloudpickle
@@ -17,7 +18,8 @@ from optikit.core.function import Call, Caller, failure
 from optikit.core.storage import Json
 from optikit.execution.child import Child, Lost, sharing_cores
 
-SHORTEST_WAIT, LONGEST_WAIT = 0.0002, 0.02
+# Time limits and deaths are checked this often. A reply is seen at once.
+CHECK_SECONDS = 0.05
 DIED = "the death of its worker. It crashed, or memory ran out"
 
 
@@ -50,26 +52,23 @@ class Pool(ABC):
     def slots(self) -> Sequence[Slot]: ...
 
     @abstractmethod
+    def wait(self, busy: Iterable[Any]) -> None:
+        """Wait a short while for any of these slots to have news."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
     def outputs(self, calls: dict[str, Call]) -> Iterator[tuple[str, Json]]:
-        waiting, busy, began = deque(calls), dict[Slot, str](), time.monotonic()
+        waiting, busy = deque(calls), dict[Slot, str]()
         while waiting or busy:
             for slot in self.slots():
                 if waiting and slot not in busy and len(busy) < self.count:
                     busy[slot] = waiting.popleft()
                     slot.start(calls[busy[slot]])
-                    began = time.monotonic()
+            self.wait(busy)
             for slot in list(busy):
                 for output in slot.poll():
                     yield busy.pop(slot), output
-            if busy or waiting:
-                pause_after(began)
-
-
-def pause_after(began: float) -> None:
-    """Sleep for a small share of the time since `began`, so that polling delays no call by much."""
-    time.sleep(min(SHORTEST_WAIT + (time.monotonic() - began) / 100, LONGEST_WAIT))
 
 
 class LocalPool(Pool):
@@ -82,6 +81,9 @@ class LocalPool(Pool):
     def slots(self) -> Sequence[Slot]:
         return self._processes
 
+    def wait(self, busy: Iterable["CallProcess"]) -> None:
+        wait_for_any(busy)
+
     def close(self) -> None:
         for process in self._processes:
             process.close()
@@ -93,19 +95,19 @@ class CallProcess:
     def __init__(self, payload: bytes, timeout: float | None, environment: dict[str, str]) -> None:
         self._payload, self._timeout, self._environment = payload, timeout, environment
         self._began: float | None = None
-        self._child, self._has_function = Child(_serve, environment), False
+        self.child, self._has_function = Child(_serve, environment), False
 
     def start(self, call: Call) -> None:
-        if self._has_function and not self._child.process.is_alive():
+        if self._has_function and not self.child.process.is_alive():
             self._renew()
         if not self._has_function:
-            self._child.send(self._payload)
+            self.child.send(self._payload)
             self._has_function = True
-        self._child.send(cloudpickle.dumps(call))
+        self.child.send(cloudpickle.dumps(call))
 
     def poll(self) -> list[Json]:
         try:
-            while reply := self._child.receive():
+            while reply := self.child.receive():
                 match reply:
                     case ["began"]:  # The time to start and to load the function is not the call's.
                         self._began = time.monotonic()
@@ -123,15 +125,19 @@ class CallProcess:
         return []
 
     def close(self) -> None:
-        self._child.kill()
+        self.child.kill()
 
     def _renew(self) -> None:
         self.close()
-        self._child, self._has_function, self._began = Child(_serve, self._environment), False, None
+        self.child, self._has_function, self._began = Child(_serve, self._environment), False, None
 
     def _abandon(self, cause: str) -> list[Json]:
         self._renew()
         return [failure(cause)]
+
+
+def wait_for_any(processes: Iterable[CallProcess]) -> None:
+    connection.wait([process.child.pipe for process in processes], CHECK_SECONDS)
 
 
 def _cannot_load(cause: str) -> InputError:

@@ -34,28 +34,28 @@ class Child:
     def __init__(self, serve: Serve, environment: dict[str, str]) -> None:
         # loky's processes, unlike multiprocessing's, do not run the user's script again.
         context = get_context("loky")
-        self._pipe, theirs = context.Pipe()
+        self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_main, args=(serve, theirs), env=environment)
         self.process.start()
         theirs.close()
 
     def send(self, message: bytes) -> None:
         with suppress(OSError):  # The next `receive` finds that it has died.
-            self._pipe.send_bytes(message)
+            self.pipe.send_bytes(message)
 
     def receive(self) -> Any:
         """Return the next reply, or `None` if there is none yet. Raise `Lost` if there never will be."""
         # A process that the child started can hold the pipe open after the child's death.
         alive = self.process.is_alive()
         with suppress(EOFError, OSError):
-            if self._pipe.poll():
-                return cloudpickle.loads(self._pipe.recv_bytes())
+            if self.pipe.poll():
+                return cloudpickle.loads(self.pipe.recv_bytes())
             if alive:
                 return None
         raise Lost
 
     def stop(self) -> None:
-        self._pipe.close()
+        self.pipe.close()
         self.process.terminate()
         self.process.join()
 

@@ -8,7 +8,7 @@ import multiprocessing
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
@@ -18,11 +18,12 @@ import cloudpickle
 from optikit.core.errors import Outage
 from optikit.core.function import Call, Caller, failure
 from optikit.core.storage import Json
-from optikit.execution.calls import DIED, CallProcess, Pool, Slot, pause_after
+from optikit.execution.calls import DIED, CallProcess, Pool, Slot, wait_for_any
 from optikit.execution.cluster import WAIT_SECONDS, Roster, connect, is_cancelled
 
 # A worker closes a process that has had no call for this long, since the main process may have been killed.
 IDLE_SECONDS = 120
+POLL_SECONDS = 0.005
 
 _idle: dict[str, tuple[CallProcess, threading.Timer]] = {}
 
@@ -40,7 +41,7 @@ class ClusterPool(Pool):
         self._roster = Roster(self.client, self.address, self._slots_of)
         while not self.count:
             self.count = len(self.slots())
-            pause_after(0)
+            self.wait(())
 
     def slots(self) -> Sequence[Slot]:
         return [slot for slots in self.slots_by_worker().values() for slot in slots]
@@ -50,6 +51,9 @@ class ClusterPool(Pool):
             return self._roster.current()
         except OSError as error:
             raise Outage(f"The cluster does not answer. {error}") from error
+
+    def wait(self, busy: Iterable[Slot]) -> None:
+        time.sleep(POLL_SECONDS)
 
     def close(self) -> None:
         if self.client is not None:
@@ -99,7 +103,7 @@ def _call_on_worker(name: str, call: bytes, payload: bytes | None, timeout: floa
     # A nanny makes its worker a daemon, which may have no children. Ours exit when their parent does.
     multiprocessing.current_process().daemon = False
     worker = distributed.get_worker()
-    key, began = worker.get_current_task(), time.monotonic()
+    key = worker.get_current_task()
     if kept := _idle.pop(name, None):
         process, timer = kept
         timer.cancel()
@@ -112,7 +116,7 @@ def _call_on_worker(name: str, call: bytes, payload: bytes | None, timeout: floa
         while not (outputs := process.poll()):
             if is_cancelled(worker, key):
                 raise CancelledError
-            pause_after(began)
+            wait_for_any([process])
     except BaseException:
         process.close()
         raise

@@ -81,7 +81,8 @@ assert len(search.ask()) == 1
 def test_every_batch_is_full(method):
     search = AskTell(SPACE, method, budget=12, workers=4)
     for _ in range(3):
-        assert len(trials := search.ask()) == 4
+        trials = search.ask()
+        assert len(trials) == 4
         for trial in trials:
             search.tell(trial, bowl(trial.point))
 
