@@ -7,7 +7,7 @@ import numpy as np
 
 Loss = Callable[[Any], float]
 
-# It did no worse than 0.1 or 0.4 in trials on instances 1 to 3.
+# The best on average of 0.1, 0.25 and 0.4, in trials on instances 1 to 3.
 COBYQA_RADIUS = 0.25
 # What pycma's authors use on BBOB: 2, in a box that is 10 wide.
 CMA_STEP = 0.2
