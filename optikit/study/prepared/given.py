@@ -63,7 +63,8 @@ class PreparedGivenPrompt(PreparedPromptTask):
             raise InputError(
                 f"{name} was made with another system message than this one. Give it the same --system."
             )
-        if prompt.uses not in ("text", "offsets") and not run.was_made_on(settings.language_model):
+        fits_one_model = prompt.uses not in ("text", "offsets") and prompt.asks_model
+        if fits_one_model and not run.was_made_on(settings.language_model):
             self._remarks.append(
                 f"The {prompt.uses} of {name} fit only {run.model}, so its text alone is tested."
             )
