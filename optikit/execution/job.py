@@ -119,12 +119,14 @@ class Job:
     def _search_and_test(self, meter: Meter, weights: WeightStore, monitor: Monitor | None) -> Result:
         cell, folder = self.cell, self.folder
         task, problem = cell.task, cell.problem
-        evaluator = task.evaluator(weights, problem)
+        evaluator, caps = task.evaluator(weights, problem), self._set_test_aside(meter)
+        for model in task.models:
+            model.forget()  # A method must not find test rows among the texts that a model has kept.
         outcome = run_method(
             cell.method,
             problem,
             evaluator,
-            self._set_test_aside(meter),
+            caps,
             cell.seed,
             journal=folder and folder / JOURNAL,
             meter=meter,

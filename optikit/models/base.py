@@ -103,6 +103,9 @@ class Model(ABC):
     @abstractmethod
     def prepare(self) -> None: ...
 
+    def forget(self) -> None:  # noqa: B027
+        """Drop any texts that are kept between calls. Only speed depends on them."""
+
     @abstractmethod
     def count_tokens(self, prompts: Sequence[str]) -> list[int]: ...
 

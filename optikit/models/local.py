@@ -77,9 +77,11 @@ class LocalModel(Model):
 
     def forget(self) -> None:
         """Drop the tokens and prefixes that are kept between calls. Only speed depends on them."""
-        self._tokens.forget()
-        self._chat_tokens.forget()
-        self.batch_size.prefixes.clear()
+        loaded = vars(self)  # What is not loaded yet has kept nothing, and stays unloaded.
+        for name in loaded.keys() & {"_tokens", "_chat_tokens"}:
+            loaded[name].forget()
+        if "batch_size" in loaded:
+            self.batch_size.prefixes.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker is sent the model's name, and keeps what it has loaded from one job to the next."""

@@ -11,6 +11,7 @@ from optikit.tasks.task import References
 
 ROWS = [(f"the cat number {n} sat down", f"THE CAT NUMBER {n} SAT DOWN") for n in range(80)]
 CALL = dict(instruction="Shout the text. Be brief.", free_text=True, score_size=10, test_size=40, budget=90)
+OF_WORDS = [name for name in FOR_TEXT if name not in ("number", "json_fields")]
 
 
 def shouting(prompts):
@@ -67,7 +68,7 @@ def test_a_label_column_that_looks_like_free_text_suggests_the_flag():
         optikit.evaluate(metric="bleu", model=shouting)
 
 
-@pytest.mark.parametrize("name", [name for name in FOR_TEXT if name != "number"])
+@pytest.mark.parametrize("name", OF_WORDS)
 @pytest.mark.parametrize("text", ["Привет, как твои дела сегодня?", "今天天气很好", "नमस्ते आप कैसे हैं दोस्त"])
 def test_the_same_text_scores_100_in_any_script_and_no_logger_is_touched(name, text):
     handlers = list(logging.getLogger().handlers)

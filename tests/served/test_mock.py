@@ -251,7 +251,7 @@ def closed_port():
         ({"max_money": 1}, "--input-price", 0),
         ({"input_price": 1}, "Give both", 0),
         ({"concurrency": 0}, "impossible", 0),
-        ({"base_url": None, "concurrency": 2}, "Add --base-url", 0),
+        ({"base_url": None, "timeout": 2}, "Add --base-url", 0),
         ({"method": "finetune"}, "gives no gradients", 0),
     ],
 )
