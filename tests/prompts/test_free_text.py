@@ -22,7 +22,7 @@ def shouting(prompts):
     return [text.split()[0] if brief else text for text, brief in texts]
 
 
-@pytest.mark.parametrize("metric", [*FOR_TEXT, lambda reply, right: float(reply == right)])
+@pytest.mark.parametrize("metric", [*OF_WORDS, "number", lambda reply, right: float(reply == right)])
 def test_grips_improves_free_text_by_any_metric(metric):
     run = optikit.optimize(ROWS, "grips:edits=del", model=shouting, metric=metric, **CALL)
     assert run.instruction.startswith("Shout the text") and run.test_value == pytest.approx(
