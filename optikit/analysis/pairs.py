@@ -89,7 +89,13 @@ def summarise_pairs(results: Iterable[Result], margin: float | None = None) -> l
 
 
 def _table(runs: list[Result], margin: float) -> Pairs:
-    pairs = [Pair(run.title, _model_name(run, runs), run) for run in runs]
+    pairs: list[Pair] = []
+    for run in runs:
+        # A result that asks no language model is the same on each of them.
+        if _asks_model(run):
+            pairs.append(Pair(run.title, _model_name(run, runs), run))
+        elif not any(x.run.method_id == run.method_id and not _asks_model(x.run) for x in pairs):
+            pairs.append(Pair(run.title, str(run.model), run))
     tested = [pair for pair in pairs if pair.run.test_value is not None]
     margin, basis = in_units(margin, runs), _basis(tested)
     if not tested:
@@ -114,6 +120,10 @@ def _table(runs: list[Result], margin: float) -> Pairs:
     return Pairs(runs[0].task, margin, ordered, best, cheapest, basis)
 
 
+def _asks_model(run: Result) -> bool:
+    return not run.prompt or run.prompt.asks_model
+
+
 def _basis(pairs: Sequence[Pair]) -> Basis:
     priced = [pair.cost.money is not None for pair in pairs if "base_url" in pair.run.settings]
     if priced and all(priced):
@@ -125,9 +135,14 @@ def _basis(pairs: Sequence[Pair]) -> Basis:
 def _costs(pairs: Sequence[Pair], basis: Basis) -> list[tuple[float, float]]:
     """Return keys that put the pairs in order of cost. A model that runs here costs no money."""
 
+    def network(pair: Pair) -> tuple[str, tuple[str, ...]]:
+        """A readout of early layers alone runs only a part of its model."""
+        prompt = pair.run.prompt
+        return pair.model, prompt.views if prompt and prompt.vectors_only else ()
+
     def seconds(pair: Pair) -> float:
         """A model's speed is taken over all its prompts, so that noise never favours a longer one."""
-        timed = [x.cost for x in pairs if x.model == pair.model and x.cost.seconds is not None]
+        timed = [x.cost for x in pairs if network(x) == network(pair) and x.cost.seconds is not None]
         if not (tokens := sum(cost.tokens or 0 for cost in timed)):
             return float("inf") if pair.cost.seconds is None else pair.cost.seconds
         return (pair.cost.tokens or 0) * sum(cost.seconds or 0 for cost in timed) / tokens

@@ -69,8 +69,17 @@ class PromptEvaluator:
             self._trained[prompt.weights] = load_trained(self._weights.path(prompt.weights), self._model)
         return self._trained[prompt.weights]
 
+    def prepare(self, prompt: Prompt) -> None:
+        """Load whatever answers this prompt."""
+        if prompt.asks_model:
+            self.model_for(prompt).prepare()
+        for encoder in self._encoders(prompt).values():
+            _ = encoder.network
+
     @property
     def identity(self) -> str | None:
+        if self._start and not self._start.asks_model:
+            return ", ".join(encoder.identity for encoder in self._encoders(self._start).values())
         return self._model.identity
 
     def encode(self, candidate: Prompt) -> Json:

@@ -27,6 +27,8 @@ def not_carried(run: Result) -> str | None:
             f"The text cannot carry this result's {run.uses}: alone, its test {run.metric_words} is "
             f"{run.text_test_value:.1f}, not {run.test_value:.1f}."
         )
+    if run.prompt and run.prompt.vectors_only:
+        return "The text cannot carry this result's readout."
     if run.prompt and run.start and run.prompt.labels != run.start.labels:
         words = shorten(", ".join(run.prompt.labels), 80, placeholder="…")
         return f"The text cannot carry the words that are scored in place of your labels: {words}."

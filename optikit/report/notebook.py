@@ -45,7 +45,7 @@ def _about(run: Result) -> dict[str, object]:
     ]
     if run.prompt and run.start and run.prompt.instruction != run.start.instruction:
         texts.append(("Changes", run.start.instruction, run.prompt.instruction))
-    if run.prompt:
+    if run.prompt and run.prompt.asks_model:
         texts.append(("Prompt", run.prompt_text, run.prompt_text))
     facts = [(name, x.plain if isinstance(x, Text) else x) for name, x in figures(run)]
     point = run.point if isinstance(run.point, dict) else {} if run.point is None else {"x": run.point}

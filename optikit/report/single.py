@@ -213,7 +213,9 @@ def figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
 
 def _spent_on_testing(result: Result) -> Iterator[tuple[str, str]]:
     tokens = f"{result.tokens_read:,} tokens read and {result.tokens_written:,} written"
-    if not result.total_tokens:
+    if result.prompt and not result.prompt.asks_model:
+        tokens = "no tokens, since no language model is asked"
+    elif not result.total_tokens:
         tokens = (
             "nothing new, since every answer was in the cache" if result.tokens_seen else "tokens not seen"
         )

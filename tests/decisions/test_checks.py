@@ -64,6 +64,10 @@ def test_on_another_model_a_readout_is_left_out_and_the_report_says_so():
     assert checked.uses == "text" and "text alone is tested" in checked.remarks[-1]
 
 
+def test_a_check_that_reads_replies_says_that_it_leaves_out_the_offsets(run, stored):
+    assert "leaves out the offsets of best" in run("evaluate new.csv --result best --answer last-line")[1]
+
+
 def test_a_few_rows_of_one_label_or_of_a_new_one_can_be_checked(run, stored):
     Path("few.csv").write_text("text,label\nodd ticket 1001,Fraud\nodd ticket 1002,fraud\n")
     assert run("evaluate few.csv --result best --fail-under 100")[0] == 0

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from optikit.core.budget import Spend
 from optikit.core.errors import InputError
 from optikit.core.meter import Bill, Meter
+from optikit.core.method import Method
 from optikit.core.storage import digest
 from optikit.core.weights import WeightStore
 from optikit.models.base import Model
@@ -56,7 +58,8 @@ class PreparedGivenPrompt(PreparedPromptTask):
         assert run.prompt and run.start
         settings, name, prompt = self.settings, self._given.name, run.prompt
         if (
-            not prompt.conversation
+            prompt.asks_model
+            and not prompt.conversation
             and self._given.checks_system
             and run.settings.get("system") != settings.system_message
         ):
@@ -66,10 +69,14 @@ class PreparedGivenPrompt(PreparedPromptTask):
         fits_one_model = prompt.uses not in ("text", "offsets") and prompt.asks_model
         if fits_one_model and not run.was_made_on(settings.language_model):
             self._remarks.append(
-                f"The {prompt.uses} of {name} fit only {run.model}, so its text alone is tested."
+                f"Only {run.model} can use the {prompt.uses} of {name}, so its text alone is tested."
             )
             prompt = replace(prompt.text_alone, weights=None)
         if settings.answer != "auto" or self._metric.takes("raw_reply", "judge"):
+            if prompt.offsets or prompt.readout:
+                self._remarks.append(
+                    f"Reading replies leaves out the {prompt.uses} of {name}, so its text alone is tested."
+                )
             limit = prompt.reply_tokens or self._start.reply_tokens
             prompt = replace(
                 prompt.text_alone, answer=self._start.answer or prompt.answer, reply_tokens=limit
@@ -102,6 +109,18 @@ class PreparedGivenPrompt(PreparedPromptTask):
     def problem(self, seed: int) -> PromptProblem:
         return replace(super().problem(seed), labels=self._labels)
 
+    def check(self, problem: PromptProblem) -> None:
+        if self._start.asks_model:
+            super().check(problem)
+
+    @property
+    def models(self) -> list[Model]:
+        return super().models if self._start.asks_model else []
+
+    def about(self, method: Method) -> Fields:
+        run = self._given.stored
+        return super().about(method) | ({"model": run.model} if run and not self._start.asks_model else {})
+
     def evaluator(self, weights: WeightStore, problem: PromptProblem) -> PromptEvaluator:
         folder = self._given.stored and self._given.stored.folder
         return super().evaluator(WeightStore(Path(folder) / WEIGHTS) if folder else weights, problem)
@@ -117,8 +136,8 @@ class PreparedGivenPrompt(PreparedPromptTask):
 
     def measure(self, evaluator: PromptEvaluator, problem: PromptProblem, result: Result) -> Fields:
         test, prompt = self._split.test, problem.start
-        model = evaluator.model_for(prompt)
-        cost = _row_cost(model, len(test), lambda: self._outputs(evaluator, prompt, test))
+        model, prepare = evaluator.model_for(prompt), partial(evaluator.prepare, prompt)
+        cost = _row_cost(model, len(test), prepare, lambda: self._outputs(evaluator, prompt, test))
         fields = super().measure(evaluator, problem, result)
         said = problem.predict(prompt, self._outputs(evaluator, prompt, test)[0])
         rows = next(filter(None, reversed(self._inputs_as_read)), ())  # A test file's, if there is one.
@@ -133,8 +152,10 @@ class PreparedGivenPrompt(PreparedPromptTask):
     def _fitted(self, problem: PromptProblem, result: Result, *_: Any) -> tuple[Fields, Calibration | None]:
         """Nothing is fitted. A stored result's confidence is tested with it, on its own model."""
         run = self._given.stored
-        holds = run and run.prompt == result.prompt and run.was_made_on(self.settings.language_model)
-        return {}, run.confidence.calibration if run and holds and run.confidence else None
+        if not (run and run.confidence and run.prompt == result.prompt):
+            return {}, None
+        holds = not self._start.asks_model or run.was_made_on(self.settings.language_model)
+        return {}, run.confidence.calibration if holds else None
 
 
 class PreparedGivenProgram(PreparedProgramTask):
@@ -151,7 +172,10 @@ class PreparedGivenProgram(PreparedProgramTask):
 
     def measure(self, evaluator: ProgramEvaluator, problem: ProgramProblem, result: Result) -> Fields:
         test, task, stored = self._split.test, self._task, self._given.stored
-        cost = _row_cost(self._model, len(test) * task.repeats, lambda: self._test(self._program))
+        model, rows = self._model, len(test) * task.repeats
+        cost = _row_cost(
+            model, rows, model.prepare if model else lambda: None, lambda: self._test(self._program)
+        )
         fields = super().measure(evaluator, problem, result)
         about = _about(
             self._given,
@@ -178,12 +202,13 @@ def _program_of(given: Given, task: ProgramTask) -> Program:
     return (given.stored and given.stored.program) or replace(task, prompts=texts).start
 
 
-def _row_cost(model: Model | None, rows: int, answer: Callable[[], object]) -> RowCost:
+def _row_cost(
+    model: Model | None, rows: int, prepare: Callable[[], object], answer: Callable[[], object]
+) -> RowCost:
     """A resumed test has its whole bill, but not the time of its earlier attempts."""
     meter = Meter.current()
     is_resumed = any(meter.spent["test"])
-    if model:
-        model.prepare()
+    prepare()
     began = time.perf_counter()
     answer()
     seconds, bill = time.perf_counter() - began, meter.spent["test"]

@@ -171,8 +171,8 @@ class PreparedPromptTask(PreparedTask):
             # They have been paid for.
             self._known[key, *inputs] = [(evaluation.outputs[text], None) for text in inputs]
         by_reply = best.answer and not best.weights
-        scoring = None if not best.labels else "reply" if by_reply else self.settings.language_model.scoring
-        scoring = scoring if best.asks_model else None
+        is_scored = best.labels and best.asks_model
+        scoring = None if not is_scored else "reply" if by_reply else self.settings.language_model.scoring
         original = (
             replace(problem.start, answer=self._start.answer) == self._start or not self._start.instruction
         )
@@ -240,7 +240,8 @@ class PreparedPromptTask(PreparedTask):
             fields["gain_established"] = (
                 bool(rows) and self._gain(*map(list, zip(*rows, strict=True)))["gain_established"]
             )
-        if (best.offsets or best.readout) and best.asks_model:
+        # Without scored labels the text needs a pass of its own, which a prompt's check should not pay for.
+        if (best.offsets or best.readout) and best.asks_model and not (best.vectors_only and result.given):
             of_text = self._outputs(evaluator, best.text_alone, test)[0] if best.vectors_only else outputs
             fields["text_test_value"] = metric.of_set(gold, problem.predict(best.text_alone, of_text))
         if not best.labels:
