@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from optikit.analysis.comparison import sample_of
 from optikit.analysis.margins import in_units, worst_gain
 from optikit.analysis.statistics import t_interval
 from optikit.core.storage import digest
-from optikit.prompts.options import DEFAULT_MARGIN
+from optikit.prompts.metrics import METRICS
+from optikit.prompts.options import DEFAULT_MARGIN, OF_ONE_LABEL
 from optikit.results.findings import Figure, RowCost
 from optikit.results.result import Result, notebook_display
 
@@ -88,6 +89,17 @@ def summarise_pairs(results: Iterable[Result], margin: float | None = None) -> l
     return [_table(runs, margin) for runs in tables.values()]
 
 
+def quality_of(run: Result) -> Figure:
+    """Return a run's test value with its 95% interval, which stays on the scale of a metric of ours."""
+    value, is_ours = run.test_value or 0.0, "the metric" not in run.sources and not run.program
+    if is_ours and run.metric in OF_ONE_LABEL and run.real_mix and run.positive:
+        return replace(getattr(run.real_mix.labels[run.positive], run.metric), value=value)
+    found = t_interval([sample_of([run])])
+    if is_ours and run.metric in METRICS and found.low is not None and found.high is not None:
+        return Figure(value, max(found.low, 0.0), min(found.high, 100.0))
+    return Figure(value, found.low, found.high)
+
+
 def _table(runs: list[Result], margin: float) -> Pairs:
     pairs: list[Pair] = []
     for run in runs:
@@ -107,13 +119,9 @@ def _table(runs: list[Result], margin: float) -> Pairs:
     best, best_cost = ranked[0]
     claims, base = sum(cost < best_cost for cost in costs), sample_of([best.run])
     for pair in tested:
-        sample, value = sample_of([pair.run]), pair.run.test_value or 0.0
-        interval = t_interval([sample])
-        pair.quality, pair.gain = (
-            Figure(value, interval.low, interval.high),
-            value - (best.run.test_value or 0),
-        )
-        pair.worst_gain = 0.0 if pair is best else worst_gain(base, sample, claims)
+        pair.quality = quality_of(pair.run)
+        pair.gain = pair.quality.value - (best.run.test_value or 0)
+        pair.worst_gain = 0.0 if pair is best else worst_gain(base, sample_of([pair.run]), claims)
         pair.within_margin = pair.worst_gain is not None and pair.worst_gain > -margin
     cheapest, _ = min(((pair, cost) for pair, cost in ranked if pair.within_margin), key=lambda x: x[1])
     ordered = [*(pair for pair, _ in ranked), *(pair for pair in pairs if pair.quality is None)]

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from optikit.analysis.comparison import sample_of
-from optikit.analysis.statistics import t_interval
+from optikit.analysis.pairs import quality_of
 from optikit.report.text import digits
 from optikit.results.result import Result
 
@@ -13,7 +12,7 @@ MAX_ROWS_NAMED = 10
 def check_verdict(run: Result) -> str | None:
     if run.test_value is None or not (run.given or run.fail_under is not None):
         return None
-    places, found = digits(run), t_interval([sample_of([run])])
+    places, found = digits(run), quality_of(run)
     varies = found.low is not None and found.low != found.high
     ends = f" (95% interval {found.low:.{places}f} to {found.high:.{places}f})" if varies else ""
     words = [f"The {run.metric_words} on {len(run.test_labels):,} rows is {run.test_value:.{places}f}{ends}."]

@@ -68,6 +68,22 @@ def test_a_check_that_reads_replies_says_that_it_leaves_out_the_offsets(run, sto
     assert "leaves out the offsets of best" in run("evaluate new.csv --result best --answer last-line")[1]
 
 
+def test_a_verdicts_interval_ends_at_100():
+    rows, model = tickets.table(100, 2), tickets.model(2)
+    checked = optikit.evaluate(rows, model=model, all_rows=True, **tickets.OPTIONS)
+    assert 97 <= checked.test_value < 100 and " to 100.0)" in checked._repr_html_()
+
+
+def test_an_f1_has_one_interval_and_is_set_only_against_the_same_labels():
+    rows, model = tickets.table(300, 5), tickets.model()
+    stored = optikit.evaluate(rows, model=model, metric="f1", positive="fraud", **tickets.OPTIONS)
+    checked = optikit.evaluate(rows, result=stored, model=model)
+    f1 = checked.real_mix.labels["fraud"].f1
+    assert f"(95% interval {f1.low:.1f} to {f1.high:.1f})" in checked._repr_html_()
+    assert checked.earlier_test_value == stored.test_value
+    assert optikit.evaluate(rows, result=stored, model=model, positive="fine").earlier_test_value is None
+
+
 def test_a_few_rows_of_one_label_or_of_a_new_one_can_be_checked(run, stored):
     Path("few.csv").write_text("text,label\nodd ticket 1001,Fraud\nodd ticket 1002,fraud\n")
     assert run("evaluate few.csv --result best --fail-under 100")[0] == 0

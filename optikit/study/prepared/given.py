@@ -22,6 +22,7 @@ from optikit.programs.rows import Row, row_of
 from optikit.programs.task import ProgramTask
 from optikit.prompts.confidence import Calibration
 from optikit.prompts.evaluator import PromptEvaluator
+from optikit.prompts.options import OF_ONE_LABEL
 from optikit.prompts.outputs import is_built_in
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
@@ -147,6 +148,8 @@ class PreparedGivenPrompt(PreparedPromptTask):
 
         hashes = [input_hash(row.input) for row in test]
         about = _about(self._given, self._seen, hashes, list(map(input_hash, rows)), value_of, result.metric)
+        if result.metric in OF_ONE_LABEL and (run := self._given.stored) and run.positive != self._positive:
+            about.pop("earlier_test_value", None)
         return fields | about | {"row_cost": cost, "remarks": (*fields["remarks"], *self._remarks)}
 
     def _fitted(self, problem: PromptProblem, result: Result, *_: Any) -> tuple[Fields, Calibration | None]:
