@@ -32,7 +32,7 @@ def draw_pairs(figure: "Figure", table: Pairs) -> str | None:
         label = f" {name}" + f" ({', '.join(roles)})" * bool(roles)
         face = colour if pair.within_margin else "white"
         axes.plot(cost, quality.value, markers[pair.prompt], color=colour, mfc=face, label=label)
-    axes.set_xlim(left=0)
+    axes.set_xlim(left=-0.03 * axes.get_xlim()[1])  # A pair that costs nothing stays clear of the axis.
     figure.set_figheight(3.8 + 0.11 * len(shown))
     figure.legend(loc="outside lower center", ncols=2)
     return f"Quality against cost, with 95% intervals. Solid marks are within {table.margin:g} of the best"

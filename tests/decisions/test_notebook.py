@@ -6,6 +6,7 @@ import toy_program
 from reports import study
 
 import optikit
+from optikit.report.pair_plot import draw_pairs
 
 TAG = "<script>alert(1)</script>"
 
@@ -48,3 +49,11 @@ def test_pairs_have_a_plot_and_a_page(shown, tmp_path):
     assert [file.name for file in optikit.save_plots(shown[3], tmp_path)] == ["pairs.png"]
     page = optikit.render(shown[3], "html")
     assert "Quality against cost" in page and TAG not in page
+
+
+def test_the_plot_has_room_for_a_pair_that_costs_nothing(shown):
+    from matplotlib.figure import Figure
+
+    draw_pairs(figure := Figure(), shown[-1])
+    left, right = figure.axes[0].get_xlim()
+    assert -0.1 * right < left < 0
