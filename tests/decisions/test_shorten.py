@@ -3,6 +3,8 @@ from itertools import combinations
 import pytest
 import tickets
 import toy_program
+from hypothesis import given
+from hypothesis import strategies as st
 from scripted import ScriptedModel
 
 import optikit
@@ -10,6 +12,7 @@ from optikit.benchmarks.decisions import passes
 from optikit.prompts.metrics import METRICS
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.removals import removals
+from optikit.report.text import changes, word_diff
 
 KEY = "look for odd tickets"
 PADDED = f"""# Role
@@ -132,3 +135,28 @@ def test_a_start_over_the_limit_is_refused_unless_it_is_to_be_shortened():
         optimize("grips", max_prompt_tokens=12)
     result = optimize(own=model(lambda prompt: len(prompt.split()) / 30), max_prompt_tokens=12)
     assert result.shortening.tokens <= 12 and not result.shortening.non_inferior
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "shown"),
+    [
+        ("Be kind. Read it. Is it ok?", "Be kind. Is it ok?", "Be kind. [-Read it. -]Is it ok?"),
+        ("Rules\n- One.\n- Two\n\nAsk", "Rules\n- One.\n\nAsk", "Rules\n- One.\n[-- Two\n-]\nAsk"),
+        ("a b c d", "a x y d", "a [-b c-]{+x y+} d"),
+        ("a b", "a\nb", "a[- -]{+\n+}b"),
+    ],
+)
+def test_the_diff_shows_what_changed_and_no_more(before, after, shown):
+    assert word_diff(before, after).plain == shown
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc."), st.booleans())))
+def test_the_diff_of_a_deletion_adds_nothing(words):
+    before, after = " ".join(x for x, _ in words), " ".join(x for x, stays in words if stays)
+    assert all(kind != "added" for kind, _ in changes(before, after))
+
+
+@given(st.text("ab.- \n"), st.text("ab.- \n"))
+def test_the_diff_holds_both_texts(before, after):
+    for text, other in (before, "added"), (after, "deleted"):
+        assert "".join(x for kind, x in changes(before, after) if kind != other) == text
