@@ -103,10 +103,10 @@ def quality_of(run: Result) -> Figure:
 def _table(runs: list[Result], margin: float) -> Pairs:
     pairs: list[Pair] = []
     for run in runs:
-        # A result that asks no language model is the same on each of them.
-        if _asks_model(run):
+        # A result with a model of its own is the same beside each of the study's.
+        if not _has_own_model(run):
             pairs.append(Pair(run.title, _model_name(run, runs), run))
-        elif not any(x.run.method_id == run.method_id and not _asks_model(x.run) for x in pairs):
+        elif not any(x.run.method_id == run.method_id and _has_own_model(x.run) for x in pairs):
             pairs.append(Pair(run.title, str(run.model), run))
     tested = [pair for pair in pairs if pair.run.test_value is not None]
     margin, basis = in_units(margin, runs), _basis(tested)
@@ -128,8 +128,8 @@ def _table(runs: list[Result], margin: float) -> Pairs:
     return Pairs(runs[0].task, margin, ordered, best, cheapest, basis)
 
 
-def _asks_model(run: Result) -> bool:
-    return not run.prompt or run.prompt.asks_model
+def _has_own_model(run: Result) -> bool:
+    return run.prompt is not None and run.uses != "text" and run.model != run.settings["model"]
 
 
 def _basis(pairs: Sequence[Pair]) -> Basis:

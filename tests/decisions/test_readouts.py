@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,6 +36,22 @@ def test_an_encoders_result_is_one_row_among_models_under_its_own_name(tiny):
         *(("text", x) for x in models),
     ]
     assert table.best.cost.tokens == 0 and table.best.run.confidence
+
+
+def test_an_encoders_result_costs_no_money_beside_a_server(tiny, server):
+    stored = optimize(f"embedding:model={tiny('bert')}", **SIZES)
+    served = dict(model="mock", base_url=server.url, input_price=1, output_price=1, test_size=20)
+    server.replies = lambda prompt: {"good": 0.6, "bad": 0.4}
+    runs = optikit.compare(weather(), prompt={"fitted": stored, "text": "Say."}, **served)
+    [table] = optikit.summarise_pairs(runs)
+    assert (table.cheapest.prompt, table.cheapest.cost.money, table.cheapest_by) == ("fitted", 0, "money")
+
+
+def test_a_trained_classifier_is_checked_under_its_own_name(monkeypatch, tmp_path):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "releases" / "0.1.0", tmp_path / "old"))
+    [folder] = Path("prompts/runs/messages").glob("encoder-*/seed-0")
+    checked = optikit.evaluate("messages.csv", result=folder)
+    assert checked.model == optikit.summarise_pairs([checked])[0].best.model == "encoder"
 
 
 def test_a_check_of_early_layers_reads_each_row_once(tiny):

@@ -119,8 +119,10 @@ class PreparedGivenPrompt(PreparedPromptTask):
         return super().models if self._start.asks_model else []
 
     def about(self, method: Method) -> Fields:
-        run = self._given.stored
-        return super().about(method) | ({"model": run.model} if run and not self._start.asks_model else {})
+        """A sentence encoder or a trained classifier answers under its own name."""
+        run, prompt = self._given.stored, self._start
+        is_own = run and (not prompt.asks_model or (prompt.weights and run.model != run.settings["model"]))
+        return super().about(method) | ({"model": run.model} if run and is_own else {})
 
     def evaluator(self, weights: WeightStore, problem: PromptProblem) -> PromptEvaluator:
         folder = self._given.stored and self._given.stored.folder
