@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from optikit.analysis.comparison import sample_of
 from optikit.analysis.margins import in_units, worst_gain
 from optikit.analysis.statistics import t_interval
 from optikit.core.storage import digest
-from optikit.prompts.options import DEFAULT_MARGIN
+from optikit.prompts.metrics import METRICS
+from optikit.prompts.options import DEFAULT_MARGIN, OF_ONE_LABEL
 from optikit.results.findings import Figure, RowCost
 from optikit.results.result import Result, notebook_display
 
@@ -88,8 +89,25 @@ def summarise_pairs(results: Iterable[Result], margin: float | None = None) -> l
     return [_table(runs, margin) for runs in tables.values()]
 
 
+def quality_of(run: Result) -> Figure:
+    """Return a run's test value with its 95% interval, which stays on the scale of a metric of ours."""
+    value, is_ours = run.test_value or 0.0, "the metric" not in run.sources and not run.program
+    if is_ours and run.metric in OF_ONE_LABEL and run.real_mix and run.positive:
+        return replace(getattr(run.real_mix.labels[run.positive], run.metric), value=value)
+    found = t_interval([sample_of([run])])
+    if is_ours and run.metric in METRICS and found.low is not None and found.high is not None:
+        return Figure(value, max(found.low, 0.0), min(found.high, 100.0))
+    return Figure(value, found.low, found.high)
+
+
 def _table(runs: list[Result], margin: float) -> Pairs:
-    pairs = [Pair(run.title, _model_name(run, runs), run) for run in runs]
+    pairs: list[Pair] = []
+    for run in runs:
+        # A result with a model of its own is the same beside each of the study's.
+        if not _has_own_model(run):
+            pairs.append(Pair(run.title, _model_name(run, runs), run))
+        elif not any(x.run.method_id == run.method_id and _has_own_model(x.run) for x in pairs):
+            pairs.append(Pair(run.title, str(run.model), run))
     tested = [pair for pair in pairs if pair.run.test_value is not None]
     margin, basis = in_units(margin, runs), _basis(tested)
     if not tested:
@@ -101,17 +119,17 @@ def _table(runs: list[Result], margin: float) -> Pairs:
     best, best_cost = ranked[0]
     claims, base = sum(cost < best_cost for cost in costs), sample_of([best.run])
     for pair in tested:
-        sample, value = sample_of([pair.run]), pair.run.test_value or 0.0
-        interval = t_interval([sample])
-        pair.quality, pair.gain = (
-            Figure(value, interval.low, interval.high),
-            value - (best.run.test_value or 0),
-        )
-        pair.worst_gain = 0.0 if pair is best else worst_gain(base, sample, claims)
+        pair.quality = quality_of(pair.run)
+        pair.gain = pair.quality.value - (best.run.test_value or 0)
+        pair.worst_gain = 0.0 if pair is best else worst_gain(base, sample_of([pair.run]), claims)
         pair.within_margin = pair.worst_gain is not None and pair.worst_gain > -margin
     cheapest, _ = min(((pair, cost) for pair, cost in ranked if pair.within_margin), key=lambda x: x[1])
     ordered = [*(pair for pair, _ in ranked), *(pair for pair in pairs if pair.quality is None)]
     return Pairs(runs[0].task, margin, ordered, best, cheapest, basis)
+
+
+def _has_own_model(run: Result) -> bool:
+    return run.prompt is not None and run.uses != "text" and run.model != run.settings["model"]
 
 
 def _basis(pairs: Sequence[Pair]) -> Basis:
@@ -125,9 +143,14 @@ def _basis(pairs: Sequence[Pair]) -> Basis:
 def _costs(pairs: Sequence[Pair], basis: Basis) -> list[tuple[float, float]]:
     """Return keys that put the pairs in order of cost. A model that runs here costs no money."""
 
+    def network(pair: Pair) -> tuple[str, tuple[str, ...]]:
+        """A readout of early layers alone runs only a part of its model."""
+        prompt = pair.run.prompt
+        return pair.model, prompt.views if prompt and prompt.vectors_only else ()
+
     def seconds(pair: Pair) -> float:
         """A model's speed is taken over all its prompts, so that noise never favours a longer one."""
-        timed = [x.cost for x in pairs if x.model == pair.model and x.cost.seconds is not None]
+        timed = [x.cost for x in pairs if network(x) == network(pair) and x.cost.seconds is not None]
         if not (tokens := sum(cost.tokens or 0 for cost in timed)):
             return float("inf") if pair.cost.seconds is None else pair.cost.seconds
         return (pair.cost.tokens or 0) * sum(cost.seconds or 0 for cost in timed) / tokens
