@@ -169,14 +169,20 @@ class FunctionEvaluator:
         calls = self._calls(candidate, examples)
         for key in calls:
             if key not in saved.known and key not in self._running:
+                # A method may have left a batch part-way. Its outputs must not be taken for the new calls'.
+                for done, output in self._arriving:
+                    self._save(saved, done, output)
                 batch = self._expected if key in self._expected else calls
                 onward = itertools.dropwhile(key.__ne__, batch)
                 self._running = {later: batch[later] for later in onward if later not in saved.known}
                 self._arriving = self._workers.outputs(dict(self._running))
             while key not in saved.known:
-                done, output = next(self._arriving)
-                saved.save({done: self._noted(self._running.pop(done).point, output)})
+                self._save(saved, *next(self._arriving))
         return [saved.known[key] for key in calls]
+
+    def _save(self, saved: SavedAnswers, key: str, output: Json) -> None:
+        point = self._space.from_json(self._running.pop(key).point)
+        saved.save({key: self._noted(point, output)})
 
     def _output_here(self, point: Any, seed: int, saved: SavedAnswers) -> Json:
         if saved.known and (key := Call(self.encode(point), seed).key) in saved.known:

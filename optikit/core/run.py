@@ -115,7 +115,7 @@ class Run:
         self.evaluations = Evaluations(problem, self._score_keys)
         self._replies: dict[str, Json] = {}
         self._calls: Counter[str | None] = Counter()
-        self._recommended = self._training = False
+        self._recommended = self._training = self._in_on_score = False
         self._concurrent = evaluator if isinstance(evaluator, Concurrent) else None
         self._workers = 1
         self._batch_faults: list[str] | None = None
@@ -217,13 +217,17 @@ class Run:
         """Return the `score` of each point, in order. With workers, several are computed at once.
 
         The budget can end part-way. So a method that calls `recommend` does it in `on_score`, which is given
-        each point and its score as soon as that is paid for.
+        each point and its score as soon as that is paid for. `on_score` must not score points itself.
         """
 
         def request(point: Any) -> float:
             score = self.score(point, examples)
             if on_score:
-                on_score(point, score)
+                self._in_on_score = True
+                try:
+                    on_score(point, score)
+                finally:
+                    self._in_on_score = False
             return score
 
         return self._in_batches(points, self.space.decode, examples, request)
@@ -359,6 +363,8 @@ class Run:
 
     def _request(self, candidate: Any, examples: Sequence[Any], keys: list[str], point: Any) -> list[Json]:
         self._raise_if_stopped()
+        if self._in_on_score:  # The rest of the batch is running, on budget that it has not yet been charged.
+            raise RuntimeError("on_score cannot score a point. Do that after score_many has returned.")
         evaluator, self._meter.purpose = self._evaluator, "search"
         candidate_key = evaluator.candidate_key(candidate)
         evaluation = self.evaluations.open(candidate_key, candidate, point)

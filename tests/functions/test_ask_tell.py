@@ -185,3 +185,8 @@ def test_a_paused_search_leaves_the_programs_generators_alone_and_ends_with_its_
     for thread in threads:
         thread.join(60)
     assert threads and not any(thread.is_alive() for thread in threads)
+
+
+def test_a_failure_is_logged_with_its_option_and_not_with_its_position(caplog):
+    finish(AskTell(Choice([(3, 4), (5, 6)]), start=[(5, 6)], budget=2), lambda pair: None)
+    assert "failed at (5, 6)" in caplog.text

@@ -150,3 +150,22 @@ def test_a_function_that_a_worker_cannot_load_says_why():
 
     with pytest.raises(InputError, match=r"cannot load the function.*no_such_module"):
         optikit.minimize(Broken(), SPACE, "random", timeout=5)
+
+
+def test_a_method_that_leaves_a_batch_part_way_gets_each_points_own_value(tmp_path):
+    scores = []
+
+    def late(n):
+        while n == 1 and not (tmp_path / "left").exists():
+            time.sleep(0.01)
+        return n
+
+    class Hasty(optikit.Method):
+        def search(self, run):
+            with pytest.raises(RuntimeError, match="on_score cannot score a point"):
+                run.score_many([0, 1], on_score=lambda point, score: run.score(9))
+            (tmp_path / "left").touch()
+            scores.extend(run.score_many([5, 6]) + run.score_many([1, 7]))
+
+    optikit.maximize(late, Int(0, 9), Hasty, workers=2, timeout=60)
+    assert scores == [5, 6, 1, 7]
