@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from optikit.core.budget import Budget
+from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import InputError
 from optikit.core.params import as_parameter
 from optikit.core.problem import Problem
@@ -40,7 +40,7 @@ class Nevergrad(SpaceMethod):
         super().check(problem, budget)
         as_parameter(problem.domain().space).scalars()
 
-    def search(self, run: Run) -> None:
+    def search(self, run: Run) -> StopReason:
         import nevergrad as ng
 
         space = as_parameter(run.space)
@@ -64,7 +64,14 @@ class Nevergrad(SpaceMethod):
                 with suppress(ng.errors.TellNotAskedNotSupportedError):
                     optimizer.tell(parameters.spawn_child(new_value=values), min(-score, WORST_LOSS))
             while True:
-                batch = ask_batch(optimizer, batch_size, threads)
+                # An optimizer that lays out its points in advance asserts that it is not asked for more.
+                left = budget - optimizer.num_ask
+                try:
+                    batch = ask_batch(optimizer, left if 0 < left < batch_size else batch_size, threads)
+                except AssertionError:
+                    if left > 0:
+                        raise
+                    return StopReason.BUDGET
                 points = [space.assemble(middle | _from_nevergrad(free, one.value)) for one in batch]
                 for candidate, score in zip(batch, run.score_many(points), strict=True):
                     optimizer.tell(candidate, min(-score, WORST_LOSS))

@@ -114,3 +114,12 @@ def test_the_suite_is_lowest_at_its_shifted_optima():
         assert task.function(dict.fromkeys(optimum, 0.0)) > 5
     assert functions.mixed(dict(rate=2e-3, optimizer="adam", layers=9, width=192, dropout=0.15)) == 0
     assert 0.8 < np.std([functions.noisy(optimum, seed) for seed in range(200)]) < 1.2
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_design_of_nevergrads_gets_all_its_points_and_does_not_fail(workers):
+    search = optikit.AskTell(Float(0, 1), "nevergrad:optimizer=HammersleySearch", budget=10, workers=workers)
+    while not search.done:
+        for trial in search.ask():
+            search.tell(trial, trial.point)
+    assert (search.result().queries, search.result().stop_reason) == (10, "budget")
