@@ -43,6 +43,8 @@ def smooth(run: Run, with_cobyqa: bool) -> None:
         for search in _restarts(cube, _near_step(cube) if with_cobyqa else WIDE_STEP):
             while not search.ended:
                 search.step()
+                if _has_settled_on_a_grid(run):
+                    break
 
 
 def noisy(run: Run) -> None:
@@ -54,6 +56,8 @@ def noisy(run: Run) -> None:
         for search in _restarts(cube, WIDE_STEP):
             while not search.ended:
                 search.step([next(turns)])
+                if _has_settled_on_a_grid(run):
+                    break
                 if run.spent.queries - checked_at >= MOVES_FOR_A_CHECK * len(seeds):
                     cube.loss(search.mean)
                     checked_at = run.spent.queries
@@ -75,6 +79,11 @@ def mixed(run: Run) -> StopReason:
                 study.enqueue(cube.point(cube.best))
                 refined = score
     raise AssertionError("The rounds never end.")
+
+
+def _has_settled_on_a_grid(run: Run) -> bool:
+    """Whether steps have shrunk below the grid's. CMA-ES would go on until its repeats had ended the run."""
+    return run.space.size < math.inf and run.is_stuck()
 
 
 def _has_plateaus(study: Study) -> bool:

@@ -84,6 +84,13 @@ def test_an_awkward_function_gets_its_whole_budget_without_a_warning(method, fun
     assert (result.stop_reason, result.queries) == ("budget", 70), result.message
 
 
+def test_a_fine_grid_gets_its_whole_budget(monkeypatch):
+    monkeypatch.setattr(optikit.Run, "_max_free_in_a_row", 40)  # To reach 1,000 takes many seconds.
+    space = Params(x=Int(-1000, 1000), y=Int(-1000, 1000))
+    result = optikit.minimize(lambda p: (p["x"] - 1) ** 2 + (p["y"] + 2) ** 2, space, budget=80)
+    assert (result.stop_reason, result.queries, result.best) == ("budget", 80, {"x": 1, "y": -2})
+
+
 def test_a_larger_budget_goes_on_from_the_paid_calls(tmp_path):
     calls = []
     for budget in 30, 50:
