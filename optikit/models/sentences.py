@@ -33,7 +33,7 @@ class SentenceEncoder(EncoderCheckpoint):
 
         from optikit.models.batching import BatchSize, batches, masks, padded, sent
 
-        network, found = self.network, {}
+        network, found = self.network, dict[int, np.ndarray]()
         # The last token is the tokenizer's end mark, which stays.
         rows = [ids[:-1][: self.context - 1] + ids[-1:] for ids in self._tokens.prompts(texts)]
         for batch in batches(list(map(len, rows)), BatchSize(network).tokens):

@@ -51,9 +51,11 @@ class T5Scorer:
             stems = [questions[i].stem for i in batch]
             lengths = list(map(len, stems))
             parts = ({batch[i]: stems[i] for i in part} for part in batches(lengths, self.size.tokens))
-            encoded = torch.cat([self._encode([*x.values()], hidden and _joined(hidden, x)) for x in parts])
+            encoded = torch.cat(
+                [self._encode([*x.values()], _joined(hidden, x) if hidden else None) for x in parts]
+            )
             places, inside = self._padding(lengths)
-            note = hidden and hidden.pooling_first(batch)
+            note = hidden.pooling_first(batch) if hidden else None
             opening = self._decode(encoded[places], inside, tree, totals, np.array(batch), note)
             if top:
                 top.note(batch, self._head.logits(opening))
