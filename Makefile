@@ -10,7 +10,7 @@ PYTEST := OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -p xdist -p 
 .PHONY: demo test test-oldest lint docs constraints
 
 demo: $(VENV)/.installed
-	$(BIN)/optikit optimize --budget 1275
+	$(BIN)/optikit compare demo
 
 test: $(VENV)/.installed-dev
 	PATH="$(BIN):$$PATH" $(PYTEST)

@@ -1,12 +1,18 @@
-"""The docs' examples run, on tiny models and budgets. Those of strategies.md are in tests/plugins."""
+"""The docs' examples run, on tiny models and budgets, and their links lead somewhere.
+
+A code block whose paragraph ends with "as `NAME.ext`:" is saved to that file, and any other TOML block to
+study.toml. Python blocks are run, and so are the `optikit` commands of shell blocks.
+"""
 
 import json
 import re
 import shlex
+from itertools import count, pairwise
 from pathlib import Path
 
 import pandas
 import pytest
+from markdown_it import MarkdownIt
 
 import optikit
 from optikit.benchmarks.mock_server import MODEL, MockServer
@@ -18,15 +24,48 @@ from optikit.study import plan
 from optikit.tasks import catalogue
 
 ROOT = Path(__file__).parents[1]
-PAGES = {file.name: file for file in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+DOCS = ROOT / "docs"
+PAGES = {"README.md": ROOT / "README.md"} | {
+    file.relative_to(DOCS).as_posix(): file for file in sorted(DOCS.rglob("*.md"))
+}
+# tests/plugins runs the first two, and a test below runs each example of the references by itself.
+RUN_ELSEWHERE = ("strategies.md", "tutorials/strategy.md", "reference/")
+SAVE_AS = re.compile(r"\bas\s+`([\w./-]+\.\w+)`:$")
+COMMAND = re.compile(r"^optikit ([^>#\n]*)", re.MULTILINE)
 # These have tests of their own, which make a cluster and a parser.
 APART = re.compile("--cluster|parser=benepar")
 ROWS = [(f"parcel {n} is {word}", label) for n in range(40) for word, label in [("late", "A"), ("fine", "B")]]
 
 
-def text_of(page):
-    return page.read_text(encoding="utf-8")
+def tokens_of(page):
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def blocks_of(page):
+    """Yield each code block's language, its code, and the file to save it as, if any."""
+    tokens = tokens_of(page)
+    for at, token in enumerate(tokens):
+        if token.type == "fence":
+            named = tokens[at - 1].type == "paragraph_close" and SAVE_AS.search(tokens[at - 2].content)
+            yield token.info, token.content, named[1] if named else "study.toml" * (token.info == "toml")
+
+
+def has_examples(page):
+    return any(
+        not file and (language == "python" or (language == "sh" and COMMAND.search(code)))
+        for language, code, file in blocks_of(page)
+    )
+
+
+def anchors_of(page):
+    """Return the anchors that GitHub gives the page's headings."""
+    tokens, anchors = tokens_of(page), []
+    for opening, heading in pairwise(tokens):
+        if opening.type == "heading_open":
+            words = "".join(part.content for part in heading.children)
+            slug = re.sub(r"[^\w -]", "", words).lower().replace(" ", "-")
+            anchors.append(next(x for n in count() if (x := f"{slug}-{n}" if n else slug) not in anchors))
+    return anchors
 
 
 @pytest.fixture
@@ -93,32 +132,44 @@ def server(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [name for name, page in PAGES.items() if BLOCK.search(text_of(page)) and name != "strategies.md"]
+    "page",
+    [name for name, page in PAGES.items() if has_examples(page) and not name.startswith(RUN_ELSEWHERE)],
 )
 def test_a_pages_examples_run(page, readers_files, made_small, server, capsys):
     names, ran = {"optikit": optikit}, 0
-    for language, code in BLOCK.findall(text_of(PAGES[page])):
-        if language == "toml":
-            Path("study.toml").write_text(code)
+    for language, code, file in blocks_of(PAGES[page]):
+        if file:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+            Path(file).write_text(code, encoding="utf-8")
         elif language == "python":
             exec(code, names)
             assert all(run.finished for run in names.values() if isinstance(run, optikit.Result))
             ran += 1
-        code = code.replace("\\\n", "").replace("http://localhost:8080/v1", server.url).replace("NAME", MODEL)
-        for line in re.findall(r"^optikit ([^>#\n]*)", code, re.MULTILINE):
-            if not APART.search(line):
-                line = re.sub(r"(--model \S+) --model \S+", r"\1", line)  # All names open one model here.
-                # Another process would not have the small models.
-                status, shown = main(shlex.split(line.replace("--workers 2", ""))), capsys.readouterr()
-                allowed = (0, 3) if "--fail-under" in line else (0,)  # A random model may fail a check.
-                assert status in allowed and "refused" not in shown.out, (line, *shown)
-                ran += 1
+        elif language == "sh":
+            code = code.replace("\\\n", "").replace("http://localhost:8080/v1", server.url)
+            for line in COMMAND.findall(code.replace("NAME", MODEL)):
+                if not APART.search(line):
+                    run_command(line, capsys)
+                    ran += 1
     assert ran
+
+
+def run_command(line, capsys):
+    line = re.sub(r"(--model \S+) --model \S+", r"\1", line)  # All names open one model here.
+    # Another process would not have the small models.
+    status, shown = main(shlex.split(line.replace("--workers 2", ""))), capsys.readouterr()
+    allowed = (0, 3) if "--fail-under" in line else (0,)  # A random model may fail a check.
+    assert status in allowed and "refused" not in shown.out, (line, *shown)
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_a_pages_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(PAGES[page])):
+    parts = [part for token in tokens_of(PAGES[page]) for part in token.children or ()]
+    links = {part.attrs.get("href") or part.attrs.get("src") for part in parts} - {None}
+    broken = []
+    for link in sorted(link for link in links if not link.startswith("http")):
+        file, _, anchor = link.partition("#")
         target = PAGES[page].parent / file if file else PAGES[page]
-        headings = re.findall("^#+ (.*)", text_of(target), re.MULTILINE)
-        assert anchor in ["", *(re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings)], file
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(link)
+    assert not broken
