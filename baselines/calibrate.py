@@ -19,18 +19,30 @@ CONTENT_FREE = [Example(text, "") for text in ("N/A", "", "[MASK]")]
 
 
 class Calibrate(PromptMethod):
-    """Keeps the prompt, and corrects the labels' log-probabilities with offsets or a readout."""
+    """Keeps the prompt, and fits how its answer is read from the model's outputs.
+
+    It adds offsets or a readout to the labels' log-probabilities, for one score set of queries and no
+    gradients. Try it before any search if queries are expensive. Unlike `race`, it keeps its fit even if that
+    does harm, which can happen with many labels and few examples of each.
+    """
 
     fit: Literal["offsets", "readout", "states", "content-free"] = "offsets"
-    """What is fitted to the score set: an offset for each label, also a readout of the likeliest next tokens,
-    or a readout that may also use a local model's hidden states. content-free instead picks offsets that make
-    inputs such as `N/A` a tie (Zhao et al. 2021)."""
+    """What is added to each label's log-probability. `offsets` adds a constant that is fitted by logistic
+    loss. In that fit every label weighs the same, unless it has fewer than three examples. `readout` also
+    adds a linear function of the log-probabilities of the 300 likeliest next tokens. `states` lets the
+    readout use a local model's hidden states too. `content-free` adds the constant that makes inputs such as
+    `N/A` a tie (Zhao et al. 2021), and costs only 3 queries.
+    """
     encoder: str | None = None
-    """A sentence encoder whose vectors join the readout, such as sentence-transformers/all-MiniLM-L6-v2. With
-    one, the model need show no probabilities."""
+    """With `fit=readout` or `fit=states`, a sentence encoder whose vector for the input joins the readout,
+    such as `sentence-transformers/all-MiniLM-L6-v2`. It runs on your machine, so it also serves a model that
+    gives no probabilities.
+    """
     depth: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """With fit=states, the share of the model's layers that may run. A lower one predicts faster, but without
-    the labels' own scores."""
+    """With `fit=states`, the share of the model's layers that the readout may use, counted from the first.
+    Below 1, the labels' own scores are left out, and `predict` is faster because it stops at the deepest
+    layer that the readout needs.
+    """
 
     @model_validator(mode="after")
     def _options_are_used(self) -> Self:

@@ -9,12 +9,18 @@ from optikit.prompts.prompt import Prompt
 
 
 class Embedding(PromptMethod):
-    """Fits a readout to a sentence encoder's vector for each input, with no language model."""
+    """Fits a linear classifier to a sentence encoder's vector for each input.
+
+    It uses no language model and no prompt, and costs one score set of queries and no tokens. Use it to find
+    out whether your task needs a language model at all.
+    """
 
     needs = "a labelled task, and its own model"
 
     model: str = DEFAULT_ENCODER
-    """The name or folder of a sentence encoder, or of any encoder-only model."""
+    """The name or folder of a sentence encoder, or of any encoder-only model. A text's vector is the mean of
+    the encoder's last layer. A text that is longer than the encoder's context loses its end.
+    """
 
     @property
     def own_model(self) -> str:

@@ -27,16 +27,23 @@ class Rewritten(PromptProblem):
 
 
 class Manual(PromptMethod):
-    """Uses a rewritten instruction. Given several, it picks one on the score set, and pays for that."""
+    """Uses an instruction that you have rewritten yourself.
+
+    One rewrite costs no queries. Given several, it scores each on the whole score set and keeps the best. Use
+    it to put your own rewrites in the same table as the searches.
+    """
 
     needs = "a labelled task, and a rewrite of its instruction"
 
     files: Several[Path] | None = None
-    """Text files with one rewrite each, or folders of files named for their task. The default is the
-    model-written rewrites that ship for the paper8 and quick8 tasks."""
+    """Text files with one rewrite each, as in `files=a.txt+b.txt`, or folders that hold a file `TASK.txt` for
+    each task. The default is the model-written rewrites that ship for the tasks of `paper8` and `quick8`, so
+    any other task needs this option.
+    """
     reminder: bool | Literal["both"] = False
-    """Whether to put `expected output: A/B` after each input. `both` tries each rewrite with and without
-    it."""
+    """Whether to list the labels after each input, as in `expected output: A/B`. `both` tries each rewrite
+    with and without that line. A free-text task cannot have it.
+    """
 
     @model_validator(mode="after")
     def _shows_an_instruction(self) -> Self:

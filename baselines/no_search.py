@@ -10,7 +10,10 @@ from optikit.prompts.method import PromptMethod
 
 
 class NoSearch(PromptMethod):
-    """Returns the starting prompt, and spends nothing."""
+    """Returns the starting prompt, program or point, and spends nothing.
+
+    Put it in a comparison to show how well you do with no optimization.
+    """
 
     needs = "any problem"
     takes_functions = takes_programs = True

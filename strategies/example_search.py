@@ -20,14 +20,24 @@ ATTEMPTS = 1000
 
 
 class ExampleSearch(PromptMethod):
-    """Draws sets of examples from the score set, scores each on the rest, and keeps the best."""
+    """Searches for the best examples to show in the prompt.
+
+    It draws a set of examples from the score set, scores that prompt on the other rows, and repeats until the
+    whole budget is spent. Use it to see what examples alone can gain, with no change to the wording.
+    """
 
     mode: Literal["examples", "instruction+examples"] = "examples"
-    """Whether the prompt shows the instruction above the examples."""
+    """Whether the prompt shows the examples alone, or the instruction above them. A chat prompt keeps its
+    system message unless you set `mode` or `start`.
+    """
     shots: PositiveInt | None = None
-    """How many examples the prompt shows. The default is as many as fit in `prompt_tokens`."""
+    """The number of examples that the prompt shows, which may be at most half of the score set. The default
+    is as many as fit in `prompt_tokens` and in the model's context.
+    """
     prompt_tokens: PositiveInt = 1024
-    """The most tokens that the examples and an input may take. The model's context also limits it."""
+    """The most tokens that the prompt may take with its examples and an input. It applies only if `shots` is
+    not given.
+    """
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
         """Start with no examples, so that the gain is measured from the prompt that the user had."""

@@ -21,29 +21,46 @@ from .rules import LocalSearch
 
 
 class Grips(LocalSearch, PromptMethod):
-    """Improves the instruction by deleting, swapping, paraphrasing and adding phrases."""
+    """Improves the instruction by deleting, swapping, paraphrasing and adding phrases.
+
+    This is GrIPS (Prasad et al. 2023). Each iteration scores a few edited instructions, and moves to the best
+    one if it is strictly better. Use it to reproduce the paper, or to change the wording and nothing else.
+    With the defaults and a score set of 100 rows, a full search costs 5,100 queries.
+    """
 
     needs = "a labelled task with an instruction, and a paraphraser for the edit par"
 
     alpha: NonNegativeFloat = PAPER_ALPHA
-    """The weight of the predictions' entropy in the score. It favours prompts that use every label."""
+    """On a task with labels, the search adds this many times the entropy of the predictions to the task's
+    metric, which runs from 0 to 100. That favours prompts that use every label.
+    """
     edits: Several[EditKind] = ALL_EDITS
-    """The kinds of edit to draw from. par is a paraphrase."""
+    """The kinds of edit to draw from. Join several with `+`. `del` removes a phrase, `swap` exchanges two,
+    `par` replaces one with one of 10 paraphrases, and `add` inserts one at a phrase boundary. An edit applies
+    at every occurrence of its phrase. Without `par`, no paraphraser is loaded.
+    """
     edits_per_candidate: PositiveInt = 1
     """The number of edits that make one candidate (the paper's l)."""
     add_from: Literal["deleted", "initial"] = "deleted"
-    """Whether `add` draws a phrase that was deleted, or any of the starting instruction's."""
+    """Where the edit `add` gets its phrase. `deleted` draws from the phrases that accepted edits have
+    removed, of which each instruction in the beam has its own pool. `initial` draws from the starting
+    instruction.
+    """
     level: Level = "phrase"
-    """The size of the pieces that are edited."""
+    """The size of the pieces of the instruction that are edited."""
     parser: Parser = "rules"
-    """The parser that finds the phrases. `spacy` and `benepar` need a model installed."""
+    """The parser that finds the phrases. `rules` is built in. `spacy` and `benepar` need their library and
+    one of its models installed.
+    """
     parser_model: str | None = None
-    """The name or folder of the parser's model."""
+    """The name or folder of the model for `parser=spacy` or `parser=benepar`."""
     whole_prompt: bool = False
     """Whether to edit the template's words as well as the instruction."""
     paraphraser: str | None = None
-    """The chat or seq2seq model that paraphrases: a name, a folder, or openai:NAME for a served one. The
-    default is the study's model if it is served, and otherwise HuggingFaceTB/SmolLM2-360M-Instruct."""
+    """The chat or seq2seq model that writes paraphrases: a name, a folder, or `openai:NAME` for a model on
+    the study's server. It is loaded when it is first needed. The default is the study's model if that is
+    served, and otherwise `HuggingFaceTB/SmolLM2-360M-Instruct`.
+    """
     paraphraser_prefix: str | None = None
     """The text that a seq2seq paraphraser expects before its input. The default for T5 is `paraphrase:`."""
 

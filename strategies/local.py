@@ -17,7 +17,11 @@ from .rules import LocalSearch, Objective, OnScore
 
 
 class Local(LocalSearch, SpaceMethod):
-    """Moves to better neighbours, by the greedy, beam or annealing rule."""
+    """Searches by moving from a point to its better neighbours, with restarts.
+
+    It applies the greedy, beam and annealing rules of `grips` to any space that has neighbours. Use it for
+    subsets, orders and spaces of your own. On a prompt, it searches what `vary` names.
+    """
 
     needs = "a space with neighbours"
 
@@ -26,8 +30,9 @@ class Local(LocalSearch, SpaceMethod):
     patience: PositiveInt = 20
     """A search ends after this many iterations in a row with no gain."""
     restart: bool = True
-    """Whether to spend the rest of the budget on new searches, from the other starts and then from random
-    points."""
+    """Whether to spend the rest of the budget on new searches. They begin at your other starting points, and
+    then at random points.
+    """
 
     def check(self, problem: Problem, budget: Budget) -> None:
         super().check(problem, budget)

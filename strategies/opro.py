@@ -26,14 +26,20 @@ the task. Put it between <INS> and </INS>, and write nothing else."""
 
 
 class Opro(Proposing):
-    """Has a helper model propose instructions from those tried so far and their scores."""
+    """Has a helper model write new instructions, given the earlier ones and their scores.
+
+    This is OPRO (Yang et al. 2023). Each proposal is scored on the whole score set, and the best one is the
+    result. Use it when you have a strong helper model and the whole instruction may be rewritten.
+    """
 
     shown_instructions: PositiveInt = 20
-    """How many of the best instructions the helper is shown."""
+    """The number of instructions that the helper is shown with their scores. They are the best so far."""
     shown_examples: NonNegativeInt = 3
-    """How many examples of the task the helper is shown. They are drawn again at each step."""
+    """The number of the task's examples that the helper is shown. They are drawn again at each step."""
     candidates: PositiveInt = 1
-    """The number of proposals in each step. The paper uses 8, with far more than 20 helper calls."""
+    """The number of proposals in each step. The paper uses 8, which needs far more than the default of 20
+    helper calls.
+    """
 
     def propose(self, run: Run, helper: Helper) -> None:
         problem: PromptProblem = run.problem

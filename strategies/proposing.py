@@ -33,10 +33,18 @@ class Proposing(PromptMethod):
     needs = "a labelled task with an instruction, and a model that proposes"
 
     proposer: str | None = None
-    """The model that writes instructions: a name, a folder, openai:NAME or file.py:function. The default is
-    the study's model if it is served or a function, and otherwise HuggingFaceTB/SmolLM2-360M-Instruct."""
+    """The helper model that writes instructions: a name, a folder, `openai:NAME` or `file.py:function`. The
+    default is the study's model if that is served or a function. Otherwise it is
+    `HuggingFaceTB/SmolLM2-360M-Instruct`, which is weak at this. The helper has 20 calls unless you set
+    `--max-helper-calls`. Any helper but a function samples at temperature 1, and a causal model without a
+    chat template writes only one line.
+    """
     layout: Literal["task", "chat"] = "task"
-    """The task's own layout, or the instruction as the system message and any examples as turns."""
+    """How the prompt is laid out. `task` keeps the task's own layout. `chat` sends the instruction as the
+    system message and any examples as turns, which suits a chat model. Those are the messages of
+    `--search-system`, but for this method alone, so its gain is measured from the start in that layout.
+    `chat` cannot be combined with `--system`.
+    """
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
         return super().pose(self._laid_out(problem), seed)

@@ -5,7 +5,10 @@ from optikit.prompts.method import SpaceMethod
 
 
 class Random(SpaceMethod):
-    """Scores random points until the budget ends."""
+    """Scores independent random points until the budget ends.
+
+    Use it as the baseline that any other optimizer should beat. On a prompt, it searches what `vary` names.
+    """
 
     def search(self, run: Run) -> None:
         run.score_many(run.starts)

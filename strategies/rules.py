@@ -28,21 +28,30 @@ class LocalSearch(Method):
     """The options and the loop of a local search. A base is a point whose neighbours are tried next."""
 
     candidates: PositiveInt = 5
-    """The number of neighbours tried from each current point in an iteration (the GrIPS paper's m)."""
+    """The number of neighbours that an iteration tries for each point in the beam (the GrIPS paper's m)."""
     iterations: PositiveInt = 10
     """The most iterations in one search (the paper's n)."""
     patience: PositiveInt = 2
     """A search ends after this many iterations in a row with no gain (the paper's P)."""
     beam: PositiveInt = 1
-    """The number of points kept from one iteration to the next (the paper's B). 1 is greedy search."""
+    """The number of points that are kept from one iteration to the next (the paper's B). With 1, the search
+    is greedy.
+    """
     anneal: bool = False
-    """Whether to sometimes continue from a worse candidate. The best one seen is still returned."""
+    """Whether to use simulated annealing. The search then continues from a worse candidate with the
+    probability `exp(change / T)`, where `T = temperature * exp(-iteration / cooling)`. The result is still
+    the best candidate that was seen.
+    """
     temperature: PositiveFloat = 10.0
-    """The starting temperature of annealing (the paper's T_max)."""
+    """With `anneal=true`, the starting temperature (the paper's T_max)."""
     cooling: PositiveFloat = 5.0
-    """The number of iterations over which the temperature falls by a factor of e (the paper's D)."""
+    """With `anneal=true`, the number of iterations over which the temperature falls by a factor of e (the
+    paper's D).
+    """
     restart: bool = False
-    """Whether to spend the rest of the budget on new searches."""
+    """Whether to spend the rest of the budget on new searches once a search has ended. Use it to compare
+    methods at equal spend.
+    """
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:

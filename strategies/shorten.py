@@ -26,18 +26,23 @@ WIDEST_MARGIN = 400
 
 
 class Shorten(PromptMethod):
-    """Finds a shorter prompt that is no worse, by removing examples, sections, sentences and phrases."""
+    """Finds a shorter prompt that scores about as well as the original.
+
+    It removes examples, sections, sentences and phrases for as long as the score stays within `margin` of the
+    original's. Use it to cut the cost of a prompt that already works.
+    """
 
     needs = "a labelled task with an instruction, or a program"
     takes_programs = shortens = True
 
     margin: PositiveFloat = DEFAULT_MARGIN
-    """How many points of the metric the shorter prompt may lose. --margin also sets it."""
+    """The number of points of the metric that the shorter prompt may lose. `--margin` also sets it."""
     parts: Several[Part] = get_args(Part)
-    """The kinds of part to remove, in the order in which they are tried."""
+    """The kinds of part to remove, in the order in which they are tried. Join several with `+`."""
     evidence: NonNegativeFloat = 1.0
-    """How many standard errors a removal must stay inside the margin by, on the score set. Less gives a
-    shorter prompt, which is less likely to pass the test."""
+    """A removal is kept only if its loss on the score set is inside the margin by this many standard errors.
+    A lower value gives a shorter prompt, which is less likely to stay inside the margin on the test set.
+    """
 
     def check(self, problem: Problem, budget: Budget) -> None:
         require_queries(budget, 2 * len(problem.examples), "scoring the start and one shorter prompt")

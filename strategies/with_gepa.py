@@ -31,16 +31,23 @@ Records = dict[str, list[dict[str, str]]]
 
 
 class Gepa(Proposing):
-    """Has a helper model reflect on a few answers and rewrite the instruction, and keeps a Pareto front."""
+    """Has a helper model read a few answers with feedback, and rewrite the instruction.
+
+    This is GEPA (Agrawal et al. 2025), run by the `gepa` library until the budget stops it. It builds on
+    every prompt that is the best on some row. Use it when you have a strong helper model, above all with a
+    metric that gives feedback in words.
+    """
 
     needs = "a labelled task with an instruction or a program, a model that proposes, and the package gepa"
     takes_programs = True
 
     shown_examples: PositiveInt = 3
-    """The size of the minibatch that the helper reflects on. A proposal is scored on the other examples only
-    if it improves on the minibatch."""
+    """The number of rows in the minibatch whose answers and feedback the helper is shown. A proposal is
+    scored on the other rows only if it does better on the minibatch. If the metric is BLEU, each reply is
+    scored by chrF in its place.
+    """
     merge: bool = False
-    """Whether to also combine the prompts of two programs that have a common ancestor."""
+    """On a program, whether to also combine the prompts of two candidates that have a common ancestor."""
 
     def check(self, problem: Problem, budget: Budget) -> None:
         if isinstance(problem, ProgramProblem):

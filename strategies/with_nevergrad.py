@@ -23,13 +23,19 @@ WORST_LOSS = 1e20
 
 
 class Nevergrad(SpaceMethod):
-    """Searches with one of Nevergrad's optimizers. Some of them choose their settings by the budget."""
+    """Searches with one of Nevergrad's optimizers.
+
+    Use it to try an optimizer from that library's large registry. Some of them plan by the budget, so another
+    budget gives another search. On a prompt, it searches what `vary` names.
+    """
 
     needs = "a space made of Params, or a labelled task"
 
     optimizer: str | None = None
-    """Any name in Nevergrad's registry, such as OnePlusOne, TwoPointsDE, NelderMead or NGOpt. The default
-    is DiagonalCMA for several numbers, OnePlusOne for one, and PortfolioDiscreteOnePlusOne for none."""
+    """Any name in Nevergrad's registry, such as `OnePlusOne`, `TwoPointsDE`, `NelderMead` or `NGOpt`. The
+    default is `DiagonalCMA`. For a single number it is `OnePlusOne`, and for a space with only choices,
+    subsets and orders it is `PortfolioDiscreteOnePlusOne`. Some CMA variants need the package `fcmaes`.
+    """
 
     def check(self, problem: Problem, budget: Budget) -> None:
         import nevergrad as ng

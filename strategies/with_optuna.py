@@ -27,14 +27,22 @@ SLICES = 5
 
 
 class Optuna(SpaceMethod):
-    """Searches with one of Optuna's samplers, and can drop a poor candidate part-way."""
+    """Searches with one of Optuna's samplers, and can drop a poor candidate before it is scored in full.
+
+    Use it for spaces that mix numbers, choices and branches, or to run a sampler that you already know. On a
+    prompt, it searches what `vary` names.
+    """
 
     needs = "a space made of Params, or a labelled task"
 
     sampler: Sampler | Any = "tpe"
-    """A sampler's name or, in Python, a sampler object. Seed an object, or its run cannot resume."""
+    """The sampler that chooses the points. In Python it may also be one of Optuna's sampler objects, which
+    you must seed, or the run cannot resume. `cmaes` and `qmc` draw the parameters of a `Branch` at random.
+    """
     pruner: Pruner | Any = "none"
-    """Judges a candidate after each fifth of the score set. In Python it may be a pruner object."""
+    """The pruner, which may drop a candidate after each fifth of the score set. The run pays only for the
+    rows that were scored. In Python it may also be one of Optuna's pruner objects.
+    """
 
     @field_validator("sampler", "pruner")
     @classmethod

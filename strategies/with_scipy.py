@@ -27,15 +27,22 @@ FIRST_STEP, LAST_STEP = 0.25, 1e-7
 
 
 class Scipy(Method):
-    """Searches with one of SciPy's optimizers. With workers, as many restarts run side by side."""
+    """Searches with one of SciPy's derivative-free optimizers, with restarts.
+
+    It begins at `start`, or else at the centre of the space. Use it for a smooth function whose parameters
+    are all `Float` or `Int`. With several workers, that many restarts run side by side.
+    """
 
     needs = "a function of Float and Int"
 
     optimizer: Literal["cobyqa", "cobyla", "nelder-mead", "powell", "annealing", "evolution"] = "cobyqa"
-    """The last two are SciPy's dual_annealing and differential_evolution, and the rest are from minimize."""
+    """The optimizer. `annealing` is SciPy's `dual_annealing`, and `evolution` is its
+    `differential_evolution`. The others are the local methods of `scipy.optimize.minimize`.
+    """
     restart: bool = True
-    """Whether to spend the rest of the budget on new searches, from the other starts and then from random
-    points."""
+    """Whether to spend the rest of the budget on new searches. They begin at your other starting points, and
+    then at random points.
+    """
 
     def check(self, problem: Problem, budget: Budget) -> None:
         require_function(problem, budget)

@@ -29,9 +29,14 @@ class TrainedMethod(PromptMethod):
     """Whether the model reads its training rows once before it learns."""
 
     mode: Mode | None = None
-    """What the model sees beside the input. The default is no instruction."""
+    """What the model sees beside the input. By default it sees no instruction, and `instruction` adds it.
+    Either way, the gain is measured from your own prompt.
+    """
     learning_rate: PositiveFloat | None = None
-    """AdamW's peak learning rate. The default is the best of three rates that were tried for this method."""
+    """AdamW's peak learning rate. Each default was the best of three on FLAN-T5-small: 1e-3 for `finetune`,
+    3e-3 for `adapter` and `lora`, 0.3 for `prefix` (1e-3 with `projection`), 3e-3 for `head` (3e-4 with
+    `train_body`), and 1e-4 for `encoder`. Larger and causal models usually need a lower rate for `finetune`.
+    """
     batch_size: PositiveInt = 8
     """The number of examples in one training step."""
     epochs: PositiveInt = 30

@@ -17,7 +17,11 @@ GPT1_LM_WEIGHT = 0.5
 
 
 class Finetune(TrainedMethod):
-    """Trains every weight."""
+    """Trains every weight of a local model on the score set.
+
+    Use it to see what gradients would gain with the same rows and budget. It needs more memory than the other
+    trained methods.
+    """
 
     kind = "finetune"
 
@@ -27,7 +31,11 @@ class Finetune(TrainedMethod):
 
 
 class Adapter(TrainedMethod):
-    """Trains Houlsby adapters, after each attention and feed-forward block, and the layer norms."""
+    """Trains small Houlsby adapters inside a local model, and its layer norms.
+
+    An adapter is a bottleneck that follows each attention and feed-forward block, and starts as the identity.
+    Use it to see what gradients would gain when few weights may change.
+    """
 
     kind = "adapter"
 
@@ -40,14 +48,18 @@ class Adapter(TrainedMethod):
 
 
 class Prefix(TrainedMethod):
-    """Trains keys and values that stand before the text in each decoder layer."""
+    """Trains keys and values that stand before the text in each decoder layer of a local model.
+
+    This is peft's prefix-tuning. On an encoder-decoder model, the prefix reaches only the decoder's
+    self-attention. Use it to compare a searched prompt with a trained one.
+    """
 
     kind = "prefix"
 
     positions: PositiveInt = 5
     """The length of the prefix, in token positions."""
     projection: bool = False
-    """Whether to train an MLP that produces the prefix, and not the prefix itself."""
+    """Whether to train an MLP that produces the prefix, instead of the prefix itself."""
 
     @property
     def tuned_rate(self) -> float:
@@ -55,7 +67,11 @@ class Prefix(TrainedMethod):
 
 
 class Lora(TrainedMethod):
-    """Trains low-rank updates of the linear layers."""
+    """Trains low-rank updates of a local model's linear layers.
+
+    This is peft's LoRA, and the weights are stored in peft's format. Use it to see what the usual cheap way
+    to fine-tune would gain with the same rows and budget.
+    """
 
     kind = "lora"
 
@@ -68,15 +84,21 @@ class Lora(TrainedMethod):
 
 
 class Head(TrainedMethod):
-    """Trains a linear layer on the model's last state, as GPT-1 did."""
+    """Trains a linear classifier on a local model's last hidden state, as GPT-1 did.
+
+    By default the model itself stays frozen, so a training row costs 1 query instead of 3. Use it as the
+    cheapest of the trained baselines.
+    """
 
     kind = "head"
     reads_first = True
 
     train_body: bool = False
-    """Whether to also train the model under the head."""
+    """Whether to also train the model itself, which is the body under the head."""
     lm_weight: NonNegativeFloat | None = None
-    """The weight of the language-model loss, when the body of a causal model trains. The default is 0.5."""
+    """With `train_body=true` on a causal model, the weight of the language-model loss that is added to the
+    classifier's. The default is 0.5.
+    """
 
     @model_validator(mode="after")
     def _body_learns(self) -> Self:
@@ -109,7 +131,11 @@ class Head(TrainedMethod):
 
 
 class Encoder(TrainedMethod):
-    """Trains another model in place of the study's: an encoder with a classification head."""
+    """Trains an encoder with a classification head, in place of the study's model.
+
+    Use it to see whether a small fine-tuned classifier would beat prompting. Its row in a table says that it
+    used another model.
+    """
 
     kind = "encoder"
     needs = "a labelled task, and its own model"

@@ -46,11 +46,18 @@ class PromptMethod(Method):
     """Whether its aim is a shorter prompt. It then has an option `margin`, by which its result is judged."""
 
     mode: Mode | None = None
-    """What the prompt contains. The default is the instruction, with examples if `shots` asks for some."""
+    """What the prompt contains: the instruction, the instruction and some examples, or examples alone. The
+    default is the instruction, with examples if `shots` asks for some.
+    """
     shots: NonNegativeInt | None = None
-    """How many examples the prompt shows. The default is 4 in the modes with examples."""
+    """The number of examples that the starting prompt shows. The default is 4 in the modes with examples.
+    Each seed draws them from the score set, as balanced as the labels allow. They may take at most half of
+    the score set, and they are not scored.
+    """
     start: Start = "task"
-    """The starting instruction: the task's own, or the GrIPS paper's sentence that only lists the labels."""
+    """The instruction to start from. `task` is the task's own. `agnostic` is the GrIPS paper's generic
+    sentence, which only lists the labels.
+    """
 
     @model_validator(mode="after")
     def _mode_agrees(self) -> Self:
@@ -128,12 +135,17 @@ class SpaceMethod(PromptMethod):
     takes_functions = True
 
     vary: Several[Aspect] | None = None
-    """What may change in a prompt. The default is which phrases are kept, and the examples if it shows
-    any."""
+    """What may change in a prompt. Join several with `+`. `keep` searches which phrases stay, and `order`
+    searches their order. `paraphrase` chooses between each phrase's own words and three paraphrases.
+    `examples` searches which examples are shown, from a pool four times as large that is not scored. The
+    default is `keep`, and also `examples` if the prompt shows any.
+    """
     level: Level = "phrase"
-    """The size of the pieces that the instruction is split into."""
+    """The size of the pieces that a prompt's instruction is split into."""
     paraphraser: str | None = None
-    """The model that paraphrases for vary=paraphrase. It takes the same values as in grips."""
+    """The model that writes paraphrases for `vary=paraphrase`. It takes the same values, and has the same
+    default, as the option `paraphraser` of `grips`.
+    """
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
         """Also move the spare examples out of the score set, so that all prompts are scored alike."""

@@ -24,7 +24,12 @@ FINE_GRID = 1000
 
 
 class Auto(Method):
-    """Chooses and chains optimizers by the space, the noise and the workers, and says what it chose."""
+    """Chooses optimizers for a function, and runs them one after another.
+
+    It chooses among COBYQA, CMA-ES, TPE, local search and random search by the space, the noise and the
+    number of workers, and `result.remarks` says what it chose and why. It is the default of `minimize` and
+    `maximize`. Use it unless you want a particular optimizer.
+    """
 
     needs = "a function"
 

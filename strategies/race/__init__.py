@@ -31,35 +31,61 @@ from .tracks import SpaceTrack, Track
 
 
 class Race(PromptMethod):
-    """Races changes to the prompt, drops the losers early, and fits how the answer is read."""
+    """Searches the prompt's layout, wording and examples, and fits how its answer is read.
+
+    In each round, changed prompts are scored on a few rows, and only the most promising go on to more rows.
+    It is the default of `optimize`, and the method to try first. It also works on free text, without
+    log-probabilities, on programs and on noisy functions, and it needs a budget of at least two score sets.
+    """
 
     needs = "a labelled task, a program, or a noisy function"
     takes_functions = takes_programs = True
 
     fit: Fit = "states"
-    """The most that may be fitted to the model's outputs: an offset for each label, also a readout of the
-    likeliest next tokens, or a readout that may use a local model's hidden states too. With none, the result
-    is plain text that can be pasted anywhere."""
+    """The most that may be fitted to the model's outputs. `offsets` allows a constant for each label.
+    `readout` also allows a linear function of the likeliest next tokens, and `states` lets that use a local
+    model's hidden states. The race uses only what the model can show, and keeps a fit only if it beats the
+    text alone on held-out rows. With `none`, the result is plain text that can be pasted anywhere.
+    """
     encoder: str | None = None
-    """A sentence encoder whose vectors join the readout, such as sentence-transformers/all-MiniLM-L6-v2. With
-    one, the model need show no probabilities."""
+    """A sentence encoder whose vector for the input joins the readout, such as
+    `sentence-transformers/all-MiniLM-L6-v2`. It runs on your machine, so it also serves a model that gives no
+    probabilities.
+    """
     moves: Several[Move] | None = None
-    """The kinds of change to try. The default is template+edit+examples, where mode and shots allow them. If
-    the model is served or a function, or a proposer is named, it also has propose. On a program the
-    default is propose+examples with such a model, and otherwise edit+examples."""
+    """The kinds of change to try. Join several with `+`. `template` changes the words around the instruction
+    and the input, unless you gave your own template, and on a chat model it also tries the instruction as the
+    system message. `edit` deletes or swaps a phrase or a sentence, but keeps half of the original text and
+    every label that it names. `examples` shows rows of the score set, and then adds, replaces, drops and
+    reorders them. It shows `shots` rows, or else up to 20 and at most a fifth of the score set, and
+    `--shots 0` keeps your rows out of the prompt. `labels` respells the labels, such as `Card arrival` for
+    `card_arrival`. `propose` adds a sentence that a helper model writes from four mistakes and the metric's
+    feedback on them.
+
+    The default is `template+edit+examples`, as far as `mode` and `shots` allow. `propose` joins them if the
+    model is served or a function, or if you name a `proposer`. On a program the default is `propose+examples`
+    in that case, and otherwise `edit+examples`.
+    """
     proposer: str | None = None
-    """The model that writes sentences for the move propose. It takes the same values as in opro."""
+    """The helper model for the move `propose`. It takes the same values, and has the same default, as the
+    option `proposer` of `opro`.
+    """
     shown_examples: PositiveInt = 8
-    """On a program, how many failed rows the helper is shown for one rewrite."""
+    """On a program, the number of failed rows that the helper is shown for one rewrite."""
     candidates: PositiveInt = 24
-    """The most candidates that race in one round."""
+    """The most changed prompts that race in one round."""
     evidence: NonNegativeFloat = 1.0
-    """How many standard errors a round's winner must lead the best so far by, to replace it. For one prompt
-    this grows with the number of rivals that were tried. A fit must lead the plain text by as many."""
+    """The lead, in standard errors, that a round's winner needs to replace the best so far. For a single
+    prompt it is multiplied by `sqrt(2 ln n)`, where n counts the prompts tried, to allow for luck. A fit must
+    lead the text alone by `evidence` standard errors.
+    """
     patience: PositiveInt = 2
-    """The search for a prompt ends after this many rounds in a row with no new best."""
+    """The search for a prompt ends after this many rounds in a row with no clear gain."""
     revision: int = Field(2, ge=1, le=2)
-    """With 1, one prompt is searched as in release 0.1.0. A run that was begun by that release goes on so."""
+    """With 1, a single prompt is searched as in release 0.1.0: in one large round at a time, with no hidden
+    states, and with no examples on a local model. A run that 0.1.0 began resumes that way without this
+    option.
+    """
 
     @model_validator(mode="after")
     def _proposer_is_used(self) -> Self:

@@ -41,7 +41,10 @@ class Rival(Proposing):
     """How many times the instruction's length a reply of the helper needs."""
 
     proposal_tokens: PositiveInt | None = None
-    """The most tokens that a local helper writes in one reply. The default grows with the instruction."""
+    """The most tokens that a local helper writes in one reply. A reply that is cut off keeps its whole
+    sentences. The default is 96 tokens more than twice the instruction's length, or than three times its
+    length in `evoprompt`.
+    """
 
     def check(self, problem: Problem, budget: Budget) -> None:
         self._require_library()
@@ -93,7 +96,9 @@ class ChoosesExamples(Rival):
     """The library's own default."""
 
     shots: NonNegativeInt | None = None
-    """The most examples that the prompt may show. The default is the library's: 4 in mipro, and 5 in capo."""
+    """The most examples that the prompt may show. With 0, only the instruction is searched. The default is
+    the library's own, which is 4 in `mipro` and 5 in `capo`, or a quarter of the score set if that is less.
+    """
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
         problem = self._laid_out(problem)

@@ -26,7 +26,9 @@ class Evolving(Rival):
     requirement = "promptolution>=2.3,<2.4"
 
     population: Annotated[int, Field(ge=2)] | None = None
-    """The number of prompts that are kept as parents. The default follows the budget, up to 10."""
+    """The number of prompts that are kept as parents. The default is from 2 to 10, and grows with the caps on
+    queries and helper calls.
+    """
 
     def check(self, problem: Any, budget: Budget) -> None:
         super().check(problem, budget)
@@ -53,7 +55,13 @@ class CapoPlan(NamedTuple):
 
 
 class Capo(ChoosesExamples, Evolving):
-    """Evolves instructions and examples, and races them on blocks of rows. It runs promptolution's CAPO."""
+    """Evolves instructions and examples with a helper model, and drops weak prompts early.
+
+    This is CAPO (Zehle et al. 2025), run by the `promptolution` library. The helper merges two parent prompts
+    and rewords the result, examples are added or dropped at random, and prompts race on blocks of rows. Use
+    it to compare with a published optimizer, and raise `--max-helper-calls` to about 60, because each new
+    prompt takes two calls.
+    """
 
     usual_shots = 5
     adaptation = (
@@ -63,8 +71,10 @@ class Capo(ChoosesExamples, Evolving):
     )
 
     length_penalty: NonNegativeFloat = 0.0
-    """The share of full marks that the longest first parent loses in a race. The library's default is 0.05,
-    but a metric gives nothing for brevity."""
+    """The penalty for length in a race, as the share of full marks that the longest of the first parents
+    loses. The library's default is 0.05. Here there is none by default, because the task's metric gives
+    nothing for brevity.
+    """
 
     def propose(self, run: Run, helper: Helper) -> None:
         from .with_promptolution import run_capo
@@ -82,7 +92,12 @@ class Capo(ChoosesExamples, Evolving):
 
 
 class EvoPrompt(Evolving):
-    """Has a helper model cross and mutate instructions. It runs promptolution's genetic EvoPrompt."""
+    """Evolves instructions by having a helper model cross and mutate them.
+
+    This is the genetic algorithm of EvoPrompt (Guo et al. 2024), run by the `promptolution` library. Every
+    new instruction is scored on all the rows, and the best become the next parents. Use it to compare with a
+    published optimizer. It does not search examples, so those that `shots` adds stay fixed.
+    """
 
     # The helper writes the crossed instruction, and then its mutation.
     copies_in_a_reply = 3

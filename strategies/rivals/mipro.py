@@ -36,7 +36,12 @@ class Plan(NamedTuple):
 
 
 class Mipro(ChoosesExamples):
-    """Collects instructions and sets of examples, and searches their pairs. It runs DSPy's MIPROv2."""
+    """Searches pairs of an instruction and a set of examples.
+
+    This is MIPROv2 (Opsahl-Ong et al. 2024), run by DSPy. It collects sets of examples, has a helper model
+    write instructions, and lets Optuna choose which pairs to try. Use it to compare with DSPy's optimizer at
+    the same budget, on one prompt or on all the prompts of a program.
+    """
 
     needs = "a labelled task with an instruction or a program, a model that proposes, and the package dspy"
     takes_programs = True
@@ -48,7 +53,9 @@ class Mipro(ChoosesExamples):
     )
 
     candidates: Annotated[int, Field(ge=FEWEST_CANDIDATES)] | None = None
-    """The number of sets of examples, which is twice that of instructions. The default follows the budget."""
+    """The number of sets of examples. There are half as many instructions, or as many with `shots=0`. The
+    default is the largest number from 4 to 18 for which the budget covers the trials that DSPy recommends.
+    """
 
     def check(self, problem: Any, budget: Budget) -> None:
         if isinstance(problem, ProgramProblem):
