@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 from optikit.core.options import Options, declared, help_text, written_type
 from optikit.tasks.files import read_text
 
+ARGUMENTS, COMMON = "Arguments", "Common flags"
 METAVARS = {int: "N", float: "X"}
 PYTHON_ONLY = re.compile(r" In Python .*?\.(?= |$)")
 
@@ -26,34 +27,52 @@ class Once(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
-def add_flags(
-    parser: argparse.ArgumentParser, options: type[Options], omit: Collection[str] = (), **actions: Any
-) -> None:
+class Groups:
+    """The headings of a command's help. The `common` options come first, and then the headings in `order`."""
+
+    def __init__(
+        self, parser: argparse.ArgumentParser, common: Sequence[str] = (), order: Iterable[str] = ()
+    ) -> None:
+        self._parser, self._common = parser, common
+        self._groups = {x: parser.add_argument_group(x) for x in dict.fromkeys([ARGUMENTS, COMMON, *order])}
+
+    def of(self, name: str, heading: str = COMMON) -> Any:
+        """Return the group for an option, which is its own heading's unless the option is a common one."""
+        heading = COMMON if name in self._common and heading != ARGUMENTS else heading
+        if heading not in self._groups:
+            self._groups[heading] = self._parser.add_argument_group(heading)
+        return self._groups[heading]
+
+    def sort_common(self) -> None:
+        def place(action: argparse.Action) -> int:
+            name = action.dest.removesuffix("_file")
+            return self._common.index(name) if name in self._common else len(self._common)
+
+        self._groups[COMMON]._group_actions.sort(key=place)
+
+
+def add_flags(groups: Groups, options: type[Options], omit: Collection[str] = (), **actions: Any) -> None:
     """Add a flag for each option, under its group's heading. `actions` override argparse's action."""
-    groups: dict[str, Any] = {}
     for name, field in options.model_fields.items():
         option = declared(field)
         if option.python_only or name in omit:
             continue
-        if (heading := options.heading_of(name)) not in groups:
-            groups[heading] = parser.add_argument_group(heading)
         flag, how = option.flag or f"--{name.replace('_', '-')}", _how(field)
         how |= {"action": actions[name]} if name in actions else {}
-        about = PYTHON_ONLY.sub("", help_text(field)).replace("%", "%%") + " It can be repeated." * (
-            how.get("action") == "append"
-        )
-        how |= {"help": about, "default": argparse.SUPPRESS}
+        about = PYTHON_ONLY.sub("", help_text(field)).replace("%", "%%")
         if not flag.startswith("-"):
             how.pop("action", None)
             count = "*" if option.repeats else None if field.is_required() else "?"
-            how.update(nargs=count, default=None)
-            parser.add_argument(name, **how)
-        elif option.from_file:
-            either = groups[heading].add_mutually_exclusive_group()
+            groups.of(name, ARGUMENTS).add_argument(name, **how, help=about, nargs=count, default=None)
+            continue
+        group, repeats = groups.of(name, options.heading_of(name)), how.get("action") == "append"
+        how |= {"help": about + " It can be repeated." * repeats, "default": argparse.SUPPRESS}
+        if option.from_file:
+            either = group.add_mutually_exclusive_group()
             either.add_argument(flag, **how)
-            either.add_argument(f"{flag}-file", type=Path, metavar="FILE", help="The same, from a file.")
+            either.add_argument(f"{flag}-file", type=Path, metavar="FILE", help=f"Read {flag} from a file.")
         else:
-            groups[heading].add_argument(flag, dest=name, **how)
+            group.add_argument(flag, dest=name, **how)
 
 
 def given(flags: argparse.Namespace, options: type[Options]) -> dict[str, Any]:

@@ -5,17 +5,18 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NoReturn
 
+from optikit.cli.help import FOR_MORE, HELP, WHERE_TO_START, Formatter
 from optikit.core.errors import InputError
 
 TEXT_FORMATS = ("table", "json")
 ALL_FORMATS = (*TEXT_FORMATS, "csv", "markdown", "latex", "html")
 COMMANDS = {
     "optimize": ("Find a better prompt with one method.", ALL_FORMATS),
-    "compare": ("Compare methods, or prompts and models.", ALL_FORMATS),
+    "compare": ("Compare methods, or compare prompts and models.", ALL_FORMATS),
     "evaluate": ("Measure one prompt, or check a stored result.", ALL_FORMATS),
-    "probe": ("See whether a search is worth it.", TEXT_FORMATS),
+    "probe": ("See whether a search is likely to pay.", TEXT_FORMATS),
     "inspect": ("Show what is read from a task.", TEXT_FORMATS),
-    "report": ("Print the tables of stored runs, with no model.", ALL_FORMATS),
+    "report": ("Print the tables of stored runs.", ALL_FORMATS),
     "predict": ("Answer new rows with a stored result.", ("csv", "json")),
     "export": ("Print a stored result's prompt.", ("text", "messages", "request")),
     "methods": ("List every method and its options.", TEXT_FORMATS),
@@ -27,14 +28,39 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
+class ShowVersion(argparse.Action):
+    """Looks the version up only when it is asked for, since that would slow every command's start."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(f"optikit {version('optikit')}")
+        parser.exit()
+
+
 def parser(wanted: Collection[str] = COMMANDS) -> Parser:
     """Only the `wanted` commands get their flags, so that `optikit --help` need not import the options."""
-    top = Parser(prog="optikit", description="Improve a prompt without gradients, under a hard budget.")
-    commands = top.add_subparsers(dest="command", metavar="COMMAND")
-    for name, (summary, formats) in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        command.add_argument(
-            "--format", choices=formats, default=formats[0], help="How to print the results."
+    top = Parser(
+        prog="optikit",
+        usage="optikit COMMAND [flags]",
+        description=WHERE_TO_START,
+        epilog=FOR_MORE,
+        formatter_class=Formatter,
+        add_help=False,
+    )
+    commands = top.add_subparsers(title="Commands", prog="optikit", dest="command", metavar="COMMAND")
+    flags = top.add_argument_group("Flags")
+    flags.add_argument("-h", "--help", action="help", help="Show this help.")
+    flags.add_argument("--version", action=ShowVersion, nargs=0, help="Show the version of optikit.")
+    for name, (summary, _) in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=summary,
+            usage=f"optikit {name} {HELP[name].arguments} [flags]",
+            description=HELP[name].description(name),
+            formatter_class=Formatter,
+            allow_abbrev=False,
+            add_help=False,
         )
         if name in wanted:
             _add_arguments(name, command)
@@ -43,36 +69,62 @@ def parser(wanted: Collection[str] = COMMANDS) -> Parser:
 
 def _add_arguments(name: str, command: Parser) -> None:
     from optikit.api import arguments
-    from optikit.cli.flags import Once, add_flags
+    from optikit.cli.flags import ARGUMENTS, Groups, Once, add_flags
     from optikit.prompts.options import PromptOptions
     from optikit.results.options import TableOptions
     from optikit.study.options import FOR_EACH_MODEL
 
-    add, of_tables = command.add_argument, {*TableOptions.model_fields, "smaller_budgets"}
+    groups = Groups(command, HELP[name].common.split(), _headings())
+    add, add_positional = groups.of(name).add_argument, groups.of(name, ARGUMENTS).add_argument
+    formats, of_tables = COMMANDS[name][1], {*TableOptions.model_fields, "smaller_budgets"}
+    add("--format", choices=formats, default=formats[0], help=f"What to print. The default is {formats[0]}.")
+    add("-h", "--help", action="help", help="Show this help.")
     match name:
         case "optimize":
-            add_flags(command, arguments.OptimizeSeedsArguments, of_tables - {"margin"}, method=Once)
+            add_flags(groups, arguments.OptimizeSeedsArguments, of_tables - {"margin"}, method=Once)
         case "evaluate":
-            add_flags(command, arguments.OptimizeSeedsArguments, [*of_tables, "method"])
-            add_flags(command, arguments.CheckArguments)
+            add_flags(groups, arguments.OptimizeSeedsArguments, [*of_tables, "method"])
+            add_flags(groups, arguments.CheckArguments)
         case "compare":
-            add("--dry-run", action="store_true", help="List the runs and their cost, and stop.")
-            add_flags(
-                command, arguments.CompareArguments, **dict.fromkeys(["model", *FOR_EACH_MODEL], "append")
-            )
+            add("--dry-run", action="store_true", help="List the runs and their cost, and run nothing.")
+            repeated = dict.fromkeys(["model", *FOR_EACH_MODEL], "append")
+            add_flags(groups, arguments.CompareArguments, **repeated)
         case "probe":
-            add_flags(command, arguments.ProbeArguments, PromptOptions.model_fields)
+            add_flags(groups, arguments.ProbeArguments, PromptOptions.model_fields)
         case "inspect":
-            add_flags(command, arguments.InspectArguments)
+            add_flags(groups, arguments.InspectArguments)
         case "report":
-            add("folders", nargs="+", metavar="DIR", help="The folders that the runs were saved in.")
-            add_flags(command, TableOptions)
+            add_positional("folders", nargs="+", metavar="DIR", help="The folders that the runs are in.")
+            add_flags(groups, TableOptions)
         case "predict":
-            add_flags(command, arguments.PredictArguments)
+            add_flags(groups, arguments.PredictArguments)
         case "export":
-            add("folder", metavar="DIR", help="The folder that optimize saved in, or one run's folder.")
+            add_positional("folder", metavar="DIR", help="The --out of optimize, or one run's folder.")
         case "methods":
-            add("names", nargs="*", metavar="NAME", help="List only these, or a file.py:Class.")
+            add_positional("names", nargs="*", metavar="NAME", help="A method's name, or file.py:Class.")
     if name in ("compare", "report"):
-        add("--plots", type=Path, metavar="DIR", help="Write the plots to this folder.")
-        add("--plot-format", choices=("png", "svg"), default="png", help="The default is png.")
+        groups.of("plots", TableOptions.heading).add_argument(
+            "--plots", type=Path, metavar="DIR", help="Write plots of the results to this folder."
+        )
+        groups.of("plot_format", TableOptions.heading).add_argument(
+            "--plot-format",
+            choices=("png", "svg"),
+            default="png",
+            help="The plots' format. The default is png.",
+        )
+    groups.sort_common()
+
+
+def _headings() -> list[str]:
+    """Return the headings of the groups of flags, with those that are needed most often first."""
+    from optikit.api.arguments import CheckArguments, PredictArguments, ProbeArguments, RunArguments
+    from optikit.models.options import ServerOptions, SourceOptions
+    from optikit.prompts.options import JudgeOptions, PromptOptions
+    from optikit.results.options import TableOptions
+    from optikit.study.options import BudgetOptions
+    from optikit.tasks.options import ChatOptions, DataOptions, FileOptions, SamplingOptions
+
+    of_one_command = CheckArguments, PredictArguments, ProbeArguments
+    usual = RunArguments, DataOptions, SourceOptions, ServerOptions, SamplingOptions, BudgetOptions
+    rare = ChatOptions, FileOptions, TableOptions, PromptOptions, JudgeOptions
+    return [group.heading for group in (*of_one_command, *usual, *rare)]

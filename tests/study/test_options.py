@@ -13,7 +13,7 @@ from scripted import INSTRUCTION, ScriptedModel, weather
 import optikit
 from optikit import InputError
 from optikit.benchmarks.mock_server import MODEL, MockServer
-from optikit.cli.flags import add_flags, given
+from optikit.cli.flags import Groups, add_flags, given
 from optikit.core.options import Option, takes
 from optikit.models.options import ModelOptions, ServerOptions
 
@@ -34,7 +34,7 @@ def test_one_declaration_gives_the_keyword_the_flag_the_check_and_the_help():
         """Returns: what is stored."""
         return options.stored(WithEffort)
 
-    add_flags(parser := argparse.ArgumentParser(), WithEffort)
+    add_flags(Groups(parser := argparse.ArgumentParser()), WithEffort)
     assert given(parser.parse_args(["--effort", "5", "--tone", "dry"]), WithEffort) == dict(
         effort=5, tone="dry"
     )

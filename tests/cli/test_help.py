@@ -1,0 +1,33 @@
+import shlex
+from importlib.metadata import version
+
+import pytest
+
+from optikit.cli.help import HELP
+from optikit.cli.main import main
+from optikit.cli.parser import COMMANDS, parser
+
+
+def printed(capsys, *arguments):
+    with pytest.raises(SystemExit, match="0"):
+        main(arguments)
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_one_line_of_usage_then_examples_that_parse_then_the_common_flags(capsys, command):
+    text, arguments = printed(capsys, command, "--help"), parser([command])
+    assert text.startswith(f"usage: optikit {command} {HELP[command].arguments} [flags]\n\n")
+    for example in HELP[command].examples:
+        assert f"optikit {command} {example}".rstrip() in text
+        assert arguments.parse_args([command, *shlex.split(example.partition(">")[0])]).command == command
+    common = text.partition("\nCommon flags:\n")[2].partition("\n\n")[0]
+    places = [
+        common.index(f"  --{x.replace('_', '-').replace('methods', 'method')}")
+        for x in HELP[command].common.split()
+    ]
+    assert places == sorted(places)
+
+
+def test_the_version_is_the_installed_one(capsys):
+    assert printed(capsys, "--version") == f"optikit {version('optikit')}\n"
