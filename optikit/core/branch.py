@@ -19,7 +19,10 @@ JUMP_SHARE = 0.2
 class Branch(Composite):
     """One of several named spaces. A point is a pair: a branch's name, and a point of that branch's space.
 
-    Give `None` for a branch that has no parameters. Its point is an empty dict.
+    Use it when a choice, such as that of an optimizer, decides which other parameters there are.
+
+    Args:
+        **branches: Each branch's space. Give `None` for one with no parameters: its point is an empty dict.
 
     Example:
         space = optikit.Branch(

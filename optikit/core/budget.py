@@ -15,16 +15,29 @@ TRAINING_PASS = 3
 
 
 class StopReason(StrEnum):
-    """Why a run ended. `search` may return one."""
+    """Why a run ended. A result has one as its `stop_reason`, and a method's `search` may return one.
+
+    Example:
+        result = optikit.minimize(abs, optikit.Float(-1, 1), "random", budget=10)
+        assert result.stop_reason == optikit.StopReason.BUDGET
+    """
 
     BUDGET = "budget"
+    """The next request would have passed one of the budget's caps."""
     PATIENCE = "patience"
+    """The method gave up after several steps without an improvement."""
     ITERATIONS = "iterations"
+    """The method made as many steps as its options allow."""
     EXHAUSTED = "exhausted"
+    """There were no new candidates left to try."""
     DONE = "done"
+    """The method finished its search."""
     DIVERGED = "diverged"
+    """The loss of a trained method became infinite or NaN."""
     FAILED = "failed"
+    """An error ended the run. The result's `message` says which."""
     REFUSED = "refused"
+    """The method cannot work on this problem, so it did not run."""
 
 
 class Stop(BaseException):
@@ -52,16 +65,27 @@ class Spend(NamedTuple):
 
 @dataclass(frozen=True)
 class Budget:
-    """Caps for one run. A query is one candidate on one example; `None` is no cap."""
+    """The most that one run may spend. A cap of `None` means that there is no such cap.
+
+    A method is given one in `check` and `estimate`, and a monitor finds it in `Progress`.
+
+    Example:
+        budget = optikit.Budget(queries=2000, seconds=600)
+        print(budget.caps())
+    """
 
     queries: int = DEFAULT_QUERIES
+    """The most queries that the search may make. A query is one candidate tried on one example."""
     tokens: int | None = None
+    """The most prompt tokens that the search's queries may send to the model."""
     seconds: float | None = None
+    """The most seconds that the search may take. It is checked between requests."""
     money: float | None = None
+    """The most money that the search, its helpers and the test may cost, in the currency of the prices."""
     helper_calls: int | None = None
-    """`None` leaves each helper its own limit."""
+    """The most calls to helper models, such as a paraphraser. With `None`, each helper has its own limit."""
     total_tokens: int | None = None
-    """All the tokens that models read and write, for the search, its helpers and its test."""
+    """The most tokens that models may read and write, for the search, its helpers and the test together."""
 
     def __post_init__(self) -> None:
         for unit, cap in self.caps().items():
@@ -69,10 +93,11 @@ class Budget:
                 raise InputError(f"A budget of {cap} {unit} is impossible. Give a number from 0 up.")
 
     def caps(self) -> dict[str, float]:
+        """Return the caps that are set, by their names."""
         return {unit: cap for unit, cap in asdict(self).items() if cap is not None}
 
     def covers(self, other: "Budget") -> bool:
-        """Whether all that `other` allows is allowed here."""
+        """Return whether this budget allows everything that `other` allows."""
         if (self.helper_calls is None) != (other.helper_calls is None):
             return False  # The helper's own limit may lie on either side of the one given.
         return all(cap >= other.caps().get(unit, math.inf) for unit, cap in self.caps().items())

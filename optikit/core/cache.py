@@ -51,5 +51,5 @@ class Cache:
                 write_whole(path, json.dumps(answer))
             except OSError as error:
                 self._writable = False
-                log.warning("Nothing more is cached: %s. Set OPTIKIT_CACHE to another folder.", error)
+                log.warning("The cache cannot be written (%s). Set OPTIKIT_CACHE to another folder.", error)
         return answer

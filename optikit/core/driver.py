@@ -75,7 +75,7 @@ def run_method(
         return attempt()
     except JournalMismatch as why:
         assert journal is not None
-        log.warning("This run starts again, because %s. Its old journal is %s.", why, set_aside(journal))
+        log.warning("This run starts again, because %s. Its old journal is now %s.", why, set_aside(journal))
         return attempt()
 
 

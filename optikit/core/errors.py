@@ -6,7 +6,16 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """A mistake in the user's input. Its message is one line that names the cause and the fix."""
+    """A mistake in an option, a file or another input. Its message names the cause and the fix, in one line.
+
+    It is a `ValueError`. The `optikit` command prints the message without a traceback.
+
+    Example:
+        try:
+            optikit.load_task("missing.csv")
+        except optikit.InputError as error:
+            print(error)
+    """
 
     def __str__(self) -> str:
         return " ".join(super().__str__().splitlines())  # What it quotes can hold line breaks.
@@ -25,7 +34,14 @@ class Refused(InputError):
 
 
 class Outage(Exception):
-    """A model's server did not answer. The run fails and can resume, and no answer is counted as wrong."""
+    """A model's server did not answer. The run fails and can resume, and no answer is counted as wrong.
+
+    Raise it from a model or a program of your own when a service that it needs is down.
+
+    Example:
+        def model(messages):
+            raise optikit.Outage("Our gateway is down.")
+    """
 
 
 class RowsRefused(Outage):

@@ -80,9 +80,8 @@ class FunctionProblem(Problem[Any, int]):
     def fault(self, outputs: Sequence[Json]) -> str | None:
         for output in outputs:
             if self.stops_on_error and isinstance(output, dict):
-                return (
-                    f'The function failed with {output["error"]}. Pass on_error="continue" to go on past it.'
-                )
+                fix = 'Pass on_error="continue" to skip the points at which it fails.'
+                return f"The function failed with {output['error']}. {fix}"
         return None
 
 
@@ -199,7 +198,7 @@ class FunctionEvaluator:
             return output
         if not self._has_failed:
             details = str(output.get("traceback", output["error"])).rstrip()
-            log.warning("The function failed at %r, for the first time.\n%s", point, details)
+            log.warning("The function failed at %r. Later failures are not shown.\n%s", point, details)
         self._has_failed = True
         return failure(output["error"])
 

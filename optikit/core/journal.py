@@ -43,7 +43,7 @@ class Journal:
             raise JournalMismatch(
                 "the model, the examples or the seed changed"
                 if event == "start"
-                else f"the method no longer makes the recorded {record['event']!r} step"
+                else f"the method no longer makes the {record['event']!r} step that its journal records"
             )
         return record
 

@@ -16,7 +16,7 @@ Several: TypeAlias = Annotated[
     BeforeValidator(lambda given: given.split("+") if isinstance(given, str) else given),
     Field(min_length=1),
 ]
-"""The type of an option that takes one or more values. In a SPEC (`name:key=value`) they are `a+b`.
+"""The type of an option that takes one or more values. On the command line they are joined: `key=a+b`.
 
 Example:
     class Polite(optikit.PromptMethod):

@@ -20,7 +20,7 @@ class Composite(Parameter):
         for name, part in parts.items():
             if not isinstance(part, Space):
                 raise InputError(
-                    f"{name}={part!r} is no space. Use Float, Int, Choice, Subset, Permutation, Params or "
+                    f"{name}={part!r} is not a space. Use Float, Int, Choice, Subset, Permutation, Params or "
                     "Branch."
                 )
         self.parts = parts
@@ -29,6 +29,10 @@ class Composite(Parameter):
 
 class Params(Composite):
     """A space of named parameters. A point is a dict with a value for each name.
+
+    Args:
+        **parts: Each parameter's space, such as a `Float`, a `Choice` or another `Params`.
+
 
     Example:
         space = optikit.Params(x=optikit.Float(-5, 5), n=optikit.Int(1, 4))
@@ -128,7 +132,7 @@ def as_parameter(space: Space) -> Parameter:
     if not isinstance(space, Parameter):
         raise Refused(
             f"{type(space).__name__} is not made of Float, Int, Choice, Subset and Permutation, "
-            "so this method cannot search it. Use random or local."
+            "so this method cannot search it. Use the method random or local."
         )
     return space
 
@@ -164,8 +168,12 @@ class Selection(Parameter):
 class Subset(Selection):
     """A choice of some of the items. A point is a tuple that keeps their given order.
 
-    `size` is the number to choose, or a pair of the least and the most. The default is any number. The
-    attributes `least` and `most` hold these limits, while the attribute `size` counts the subsets.
+    The attributes `least` and `most` hold the limits on a point's length, and the attribute `size` counts
+    the possible subsets.
+
+    Args:
+        items: The items to choose from, which can be any objects.
+        size: The number to choose, or a pair of the least and the most. The default is any number.
 
     Example:
         features = optikit.Subset(["age", "height", "income", "city"], size=(1, 3))
@@ -236,6 +244,10 @@ class Subset(Selection):
 
 class Permutation(Selection):
     """An ordering of all the items. A point is a tuple that holds each item once.
+
+    Args:
+        items: The items to put in order, which can be any objects.
+
 
     Example:
         route = optikit.Permutation(["Oslo", "Rome", "Paris"])

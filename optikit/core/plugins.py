@@ -25,7 +25,7 @@ def entry_points(group: str) -> metadata.EntryPoints:
 def load_function(name: str) -> Callable[..., Any]:
     """Import the function that `file.py:function` names."""
     if not callable(function := load_object(name)):
-        raise InputError(f"{name} is no function. Name one that the file defines.")
+        raise InputError(f"{name} is not a function. Name one that the file defines.")
     return function
 
 
@@ -36,7 +36,7 @@ def load_object(name: str) -> Any:
     try:
         found = getattr(module := import_file(Path(file).resolve()), attribute)
     except (Exception, SystemExit) as error:
-        raise InputError(f"{name} does not load ({type(error).__name__}: {error}). Mend it.") from error
+        raise InputError(f"{name} does not load ({type(error).__name__}: {error}). Fix it.") from error
     with suppress(AttributeError):  # It travels with the function to a worker, as a global would not.
         setattr(found, FILE_HASH, getattr(module, FILE_HASH))
     return found

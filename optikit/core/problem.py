@@ -29,7 +29,7 @@ class Domain:
 
 @dataclass(frozen=True)
 class Problem(ABC, Generic[Candidate, Example]):
-    """Everything that a method is told: where to start, the examples to score on, and the objective.
+    """What a method knows of its job: where to start, the examples to score on, and the objective.
 
     A method finds it as `run.problem`. A candidate is a possible solution, such as a prompt or a point.
     """

@@ -34,17 +34,17 @@ def method_class(name: str) -> type[Method]:
     """Return the class that an installed name, `file.py:Class` or `module:Class` stands for."""
     installed = _installed()
     if name in installed:
-        return _checked(name, installed[name].load, "Mend or reinstall its package")
+        return _checked(name, installed[name].load, "Fix or reinstall its package")
     home, _, attribute = name.rpartition(":")
     if name.endswith(".py"):
         raise InputError(f"{name} does not say which class. Write {name}:ClassName.")
     if home.endswith(".py"):
         if not Path(home).is_file():
             raise InputError(f"There is no file {home}. Check its path.")
-        return _checked(name, lambda: getattr(import_file(Path(home).resolve()), attribute), "Mend it")
+        return _checked(name, lambda: getattr(import_file(Path(home).resolve()), attribute), "Fix its code")
     if not (home and importable(home)):
         raise InputError(f"There is no method {home or name!r}. {choices(home or name, sorted(installed))}")
-    return _checked(name, lambda: getattr(importlib.import_module(home), attribute), "Mend it")
+    return _checked(name, lambda: getattr(importlib.import_module(home), attribute), "Fix its code")
 
 
 def load_method(spec: str) -> Method:
@@ -70,9 +70,11 @@ def resolve(source: MethodSource) -> tuple[str, Method]:
     """Return a method's SPEC and the method. For an object, the SPEC is made from its options."""
     if isinstance(source, str):
         return source, load_method(source)
-    method = _checked(source.__name__, lambda: source, "Mend it")() if isinstance(source, type) else source
+    method = (
+        _checked(source.__name__, lambda: source, "Fix its code")() if isinstance(source, type) else source
+    )
     if not isinstance(method, Method):
-        raise InputError(f"{source!r:.60} is no method. Give a name, or subclass optikit.Method.")
+        raise InputError(f"{source!r:.60} is not a method. Give a method's name, or subclass optikit.Method.")
     name = _installed_name(type(method)) or type(method).__name__
     options = ",".join(
         f"{key}={spelled(value)}"
@@ -148,9 +150,9 @@ def _checked(name: str, load: Callable[[], Any], fix: str) -> type[Method]:
             f"The method {name!r} does not load ({type(error).__name__}: {error}). {fix}."
         ) from error
     if not (isinstance(kind, type) and issubclass(kind, Method)):
-        raise InputError(f"{name} is no method. Make it a subclass of optikit.Method.")
+        raise InputError(f"{name} is not a method. Make it a subclass of optikit.Method.")
     if inspect.isabstract(kind):
-        raise InputError(f"{name} has no {min(kind.__abstractmethods__)}. Write it.")
+        raise InputError(f"{name} has no {min(kind.__abstractmethods__)}() method. Add it to the class.")
     return kind
 
 

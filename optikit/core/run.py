@@ -34,10 +34,13 @@ class Incumbent:
 
 @dataclass(frozen=True)
 class Progress:
-    """What a `monitor` is told after each request.
+    """The state of a run, which a `monitor` function is given after each request.
 
     Example:
-        optikit.optimize(monitor=lambda title, now: print(title, now.spent.queries, now.score))
+        def show(title, progress):
+            print(title, progress.spent.queries, progress.score)
+
+        result = optikit.optimize(budget=300, monitor=show)
     """
 
     spent: Spend
@@ -74,9 +77,12 @@ class Run:
     budget, writes or replays the journal, and ends the search when the budget is spent.
 
     Example:
-        def search(self, run):
-            while True:
-                run.score(run.space.sample(run.rng))
+        class Guess(optikit.Method):
+            def search(self, run):
+                while True:
+                    run.score(run.space.sample(run.rng))
+
+        result = optikit.minimize(abs, optikit.Float(-1, 1), Guess(), budget=20)
     """
 
     _max_free_in_a_row = 1000
@@ -93,9 +99,14 @@ class Run:
         on_progress: Callable[[Progress], None] | None = None,
         weights: WeightStore | None = None,
     ) -> None:
-        self.problem, self.seed = problem, seed
+        self.problem = problem
+        """The `Problem`: the start, the score set and the objective."""
+        self.seed = seed
+        """The run's seed, for a library that needs a number and not `rng`."""
         self.rng = np.random.default_rng(seed)
+        """The NumPy generator from which a method must draw all its randomness."""
         self.incumbent = Incumbent(problem.start)
+        """The best candidate so far, as its `candidate` and its `score`."""
         self.incumbents: list[tuple[int, Incumbent]] = []
         """Each candidate that has been the best, with the queries spent by then."""
         self.planned_by_budget = False
@@ -125,6 +136,7 @@ class Run:
 
     @property
     def space(self) -> Space:
+        """The space to search, whose points `score` takes."""
         return self._domain.space
 
     @property
@@ -139,6 +151,7 @@ class Run:
 
     @property
     def spent(self) -> Spend:
+        """What the search has used: its `queries`, `tokens`, `seconds`, `money` and `helper_calls`."""
         return self._ledger.spent
 
     @property
@@ -253,7 +266,9 @@ class Run:
             self._count_free()
             return self._replies[key]
         if self._budget.helper_calls is None and self._calls[helper.identity] == helper.max_calls:
-            cap = f"The helper has had its {helper.max_calls} calls, the default of --max-helper-calls."
+            cap = (
+                f"The helper has made its {helper.max_calls} calls. To allow more, raise --max-helper-calls."
+            )
             self._end(Stop(StopReason.BUDGET, cap))
         self._replies[key] = self._buy(
             "ask",
@@ -267,7 +282,7 @@ class Run:
         return self._replies[key]
 
     def charge(self, queries: int, tokens: int = 0) -> None:
-        """Pay for a training step before it runs."""
+        """Pay for a training step before it runs. If the budget has no room for it, the run ends."""
         self._raise_if_stopped()
         if queries < 1 or tokens < 0:
             raise ValueError(f"A step costs at least 1 query and 0 tokens, not {queries} and {tokens}.")
@@ -282,7 +297,7 @@ class Run:
         self._report()
 
     def store(self, weights: Weights, replacing: str | None = None) -> str:
-        """Keep trained weights, and get the hash by which a candidate names them."""
+        """Save trained weights and return their name. Those that `replacing` names are deleted."""
         self._raise_if_stopped()
         if self._weights is None:
             raise RuntimeError("This problem's candidates have no weights.")
@@ -292,7 +307,7 @@ class Run:
         return name
 
     def finish(self, stop: Stop) -> Stop:
-        """End the run, for the driver. If the method swallowed the run's own stop, that one counts."""
+        """End the run. optikit calls this, not a method. A stop that the method swallowed still counts."""
         self._stop = self._stop or stop
         if self._training:
             # A training step runs after it is paid for, so the last one is on no bill yet.

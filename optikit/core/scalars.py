@@ -80,7 +80,7 @@ class Number(Scalar):
 
     def __post_init__(self) -> None:
         if not all(_is_finite(x) for x in (self.low, self.high, self.step or 0)):
-            raise InputError(f"{self} needs finite numbers.")
+            raise InputError(f"{self} needs finite numbers as its bounds and its step.")
         if self.low > self.high or (self.low == self.high and self.step is None):
             raise InputError(f"{self} has empty or reversed bounds. Give the lower bound first.")
         if self.log and self.low <= 0:
@@ -233,7 +233,11 @@ class Items:
 
 
 class Choice(Scalar):
-    """One of a list of options, which have no order. An option can be any object.
+    """One of a list of options, which have no order.
+
+    Args:
+        options: The options, which can be any objects.
+
 
     Example:
         activation = optikit.Choice(["relu", "gelu", "tanh"])

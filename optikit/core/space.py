@@ -29,7 +29,9 @@ class Space(ABC):
 
     def neighbour(self, point: Any, rng: Generator) -> Any | None:
         """Return a different point near `point`, or `None` if there is none. Do not modify `point`."""
-        raise NotImplementedError(f"{type(self).__name__} has no `neighbour`. Write one, or use random.")
+        raise NotImplementedError(
+            f"{type(self).__name__} has no `neighbour`. Write one, or use the method random."
+        )
 
     def to_json(self, point: Any) -> Json:
         """Return the point as a JSON value, for storage."""

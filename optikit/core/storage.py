@@ -45,8 +45,8 @@ def write_whole(path: Path, text: str | bytes) -> None:
 def refuse_newer_format(path: Path, found: Json) -> None:
     if found is not None and not (type(found) is int and found <= FORMAT):
         raise NewerFormat(
-            f"{path} has format {found!r:.20}, and this optikit reads up to {FORMAT}. "
-            "Upgrade optikit from where you installed it."
+            f"{path} has format {found!r:.20}, and this optikit reads up to format {FORMAT}. "
+            "A newer version wrote it. Upgrade optikit from where you installed it."
         )
 
 

@@ -31,12 +31,20 @@ class LanguageModel(Protocol):
     For free text it also needs `generate(prompts, max_tokens)`, which returns a reply to each prompt.
 
     Example:
+        import numpy
+
         class Undecided:
             name, identity = "undecided", None
 
-            def prepare(self): ...
-            def count_tokens(self, prompts): return [len(prompt.split()) for prompt in prompts]
-            def room(self, labels, reply_tokens=0): return 1000
+            def prepare(self):
+                pass
+
+            def count_tokens(self, prompts):
+                return [len(prompt.split()) for prompt in prompts]
+
+            def room(self, labels, reply_tokens=0):
+                return 1000
+
             def label_logprobs(self, prompts, labels):
                 return numpy.full((len(prompts), len(labels)), -numpy.log(len(labels)))
 
@@ -49,7 +57,7 @@ class LanguageModel(Protocol):
 
     @property
     def identity(self) -> str | None:
-        """A text that changes whenever the outputs may. `None` keeps the outputs out of the shared cache."""
+        """The model's key in the cache, which must change when its outputs do. `None` turns caching off."""
 
     def prepare(self) -> None:
         """Get ready to score, or raise `InputError` to say why that is impossible."""
@@ -58,7 +66,7 @@ class LanguageModel(Protocol):
         """Return the number of tokens in each prompt."""
 
     def room(self, labels: Sequence[str], reply_tokens: int = 0) -> int:
-        """Return the most tokens that a prompt can have, before these labels or before a reply so long."""
+        """Return the most tokens that a prompt can have, leaving room for the longest label or the reply."""
 
     def label_logprobs(self, prompts: Sequence[str], labels: Sequence[str]) -> "np.ndarray":
         """Return an array [prompts, labels] of log-probabilities, normalised over the labels.

@@ -144,7 +144,9 @@ class Checkpoint:
     def _check_kind(self, encoder_alone: bool) -> None:
         # transformers would load BERT as a causal model, and every score would be noise.
         if encoder_alone:
-            raise InputError(f"{self.name!r} is an encoder alone. Choose a causal or encoder-decoder model.")
+            raise InputError(
+                f"{self.name!r} is an encoder-only model. Choose a causal or encoder-decoder one."
+            )
 
     def _load(self, kind: Any, may_lack: str, **options: Any) -> Any:
         from optikit.models.kernels import use_fast_kernels
@@ -214,7 +216,9 @@ class EncoderCheckpoint(Checkpoint):
 
     def _check_kind(self, encoder_alone: bool) -> None:
         if not encoder_alone:
-            raise Refused(f"{self.name!r} is no encoder-only model. Name one such as BERT, or use head.")
+            raise Refused(
+                f"{self.name!r} is not an encoder-only model. Name one such as BERT, or use the method head."
+            )
 
 
 def _text_part(config: Any) -> dict[str, Any]:

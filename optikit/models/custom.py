@@ -18,7 +18,7 @@ _OPTIONAL = (
 class CustomModel(Model):
     def __init__(self, own: Any) -> None:
         if not hasattr(own, "label_logprobs"):
-            raise InputError(f"{own!r:.60} is no model. Give a name, a function or a LanguageModel.")
+            raise InputError(f"{own!r:.60} is not a model. Give a name, a function or a LanguageModel.")
         self._own, self.name = own, own.name
         self.writes, self.samples = hasattr(own, "generate"), hasattr(own, "sample")
         self.shows_top_tokens = hasattr(own, "label_and_top_logprobs")

@@ -74,7 +74,7 @@ class FunctionModel(Model):
         replies = [] if isinstance(replies, str) or replies is None else list(replies)
         if len(replies) != len(prompts) or not all(isinstance(reply, str) for reply in replies):
             raise TypeError(
-                f"{self.name} is given a list of prompts, and must return a list of as many texts. "
+                f"{self.name} is given a list of prompts, and must return a list of one text for each. "
                 "To be given one list of messages at a time, name its parameter `messages`."
             )
         return [reply.strip() for reply in replies]

@@ -21,14 +21,14 @@ def open_model(options: ModelOptions) -> Model:
     if is_model_object(source):
         if given := [*of_a_server, *replies.model_settings()]:
             raise InputError(
-                f"{given[0]} is an option of a model that is given by name. Pass it to load_model."
+                f"{given[0]} cannot be set on a model that is already loaded. Pass it to load_model."
             )
         return as_model(source)
     if isinstance(source, str) and (options.base_url is not None or source.startswith(OPENAI)):
         if source == DEFAULT_MODEL or not source.removeprefix(OPENAI):
-            raise InputError("A server needs the name of one of its models. Give --model.")
+            raise InputError("Name one of the server's models with --model.")
         if (options.input_price is None) != (options.output_price is None):
-            raise InputError("Give both --input-price and --output-price, for a million tokens.")
+            raise InputError("Give both --input-price and --output-price, each per million tokens.")
         return ServedModel(options.only(ModelOptions))
     if given := of_a_server:
         raise InputError(

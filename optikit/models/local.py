@@ -248,10 +248,12 @@ class LocalModel(Model):
 
     def _check_lengths(self, counts: list[int], room: int) -> None:
         if not min(counts):
-            raise InputError(f"A prompt is empty, and {self.name} needs a token to go on from. Give it text.")
+            raise InputError(
+                f"A prompt is empty, and {self.name} cannot continue nothing. Give it some text."
+            )
         if max(counts) > room:
             raise InputError(
-                f"A prompt has {max(counts):,} tokens, and {self.name} has room for {room:,}. Cut it."
+                f"A prompt has {max(counts):,} tokens, and {self.name} has room for {room:,}. Shorten it."
             )
 
     def _in_memory(self, work: Callable[[], T]) -> T:

@@ -24,14 +24,16 @@ class SourceOptions(Options):
     heading = "The model"
 
     model: Annotated[ModelSource, Option("NAME", str, locate=beside_if_there)] = DEFAULT_MODEL
-    """A name on the Hugging Face Hub or on a server, a folder, or file.py:function. In Python it may also be
-    the function itself, or a `LanguageModel`."""
+    """The model that answers the prompts: a name on the Hugging Face Hub, a folder, openai:NAME, a name on
+    the server that --base-url gives, or your own function as file.py:function. In Python it may also be the
+    function itself, or a `LanguageModel`."""
     device: Annotated[SkipValidation[str], Option("NAME", stored=False)] = "auto"
     """Where a local model runs: cpu, cuda, cuda:1 or mps. The default is a GPU if there is one."""
     device_map: Annotated[DeviceMap | None, Option(stored=False)] = None
     """How transformers spreads a local model over several GPUs. By default the model is on one device."""
     dtype: Dtype = "auto"
-    """A local model's precision. The default is float32 on a CPU, and elsewhere the one that is stored."""
+    """The number format of a local model's weights. The default is float32 on a CPU, and elsewhere the
+    format in which the model was saved."""
 
 
 class ServerOptions(Options):
@@ -40,47 +42,50 @@ class ServerOptions(Options):
     base_url: Annotated[str | None, Option("URL")] = None
     """The address of an OpenAI-compatible server. For OpenAI's own, name the model as openai:NAME instead."""
     api_key_env: Annotated[str | None, Option("NAME", stored=False, secret=True)] = None
-    """The environment variable that holds the key. The default is OPENAI_API_KEY."""
+    """The environment variable that holds the API key. The default is OPENAI_API_KEY."""
     header_env: Annotated[
         Sequence[str] | Mapping[str, str],
         BeforeValidator(assignments),
         Option("NAME=VARIABLE", str, repeats=True, stored=False, secret=True),
     ] = ()
-    """A header to send with every request, and the environment variable that holds its value."""
+    """An HTTP header to send with every request, and the environment variable that holds its value."""
     scoring: Scoring = "auto"
-    """How labels are scored. The default is the best way that the server allows."""
+    """How the model's label is found. `exact` asks for each label's log-probability, `top-k` reads the
+    likeliest tokens of the reply, and `reply` reads its text. By default, the first of these that the server
+    allows is used, or `reply` if you set a schema or a temperature above 0."""
     temperature: Annotated[float | None, Field(ge=0, allow_inf_nan=False)] = None
-    """The temperature of the task's replies. The default is 0, or the server's own if it rejects that."""
+    """The sampling temperature of the replies. The default is 0, or the server's own if it rejects 0."""
     reasoning_effort: Annotated[str | None, Field(min_length=1), Option("LEVEL")] = None
-    """How much the model thinks, in the server's words, such as none, low or high."""
+    """How much a reasoning model thinks, such as none, low or high. It is sent to the server as it is."""
     extra_body: Annotated[Any, BeforeValidator(json_object), Option("JSON", str | dict[str, Any])] = None
     """More fields for the body of every request, as a JSON object. In Python and in study files it may be a
     mapping."""
     schema: Annotated[Any, BeforeValidator(json_file), Option("FILE", str, locate=beside)] = None
     """A file with the JSON Schema that replies must follow. In Python it may also be a mapping."""
     concurrency: Annotated[int, Field(ge=1, le=1024), Option(stored=False)] = 8
-    """The most requests that are in flight at once."""
+    """The most requests to have running at the same time."""
     timeout: Annotated[float, Field(gt=0), Option("S", stored=False)] = 120
-    """The seconds to wait for one request."""
+    """The most seconds to wait for the answer to one request."""
     max_wait: Annotated[float, Field(ge=0), Option("S", stored=False)] = 600
-    """The most seconds to wait for a rate limit to lift, with no request answered."""
+    """The most seconds to wait for a rate limit to lift. The count starts again after each answer."""
     context: Annotated[int | None, Field(ge=1)] = None
-    """The most tokens that the model reads. With it, long inputs are cut to fit."""
+    """The model's context length in tokens. If you give it, inputs that are too long are cut to fit."""
     input_price: Price = None
-    """The price of a million tokens that the model reads."""
+    """The price of a million input tokens, in any currency. Prices let optikit report and cap the cost."""
     output_price: Price = None
-    """The price of a million tokens that the model writes, with its hidden reasoning."""
+    """The price of a million output tokens. Hidden reasoning counts as output."""
     cached_input_price: Price = None
-    """The price of a million tokens that the server reads from its own cache. The default is input_price."""
+    """The price of a million input tokens that the server has cached. The default is the input price."""
 
 
 class HelperOptions(Options):
     heading = "A served model"
 
     helper_input_price: Price = None
-    """The input price of a served paraphraser or proposer. The default is input_price."""
+    """The price of a million input tokens of a helper, which is a model that writes new prompts for a
+    method. The default is the main model's price."""
     helper_output_price: Price = None
-    """The output price of a served paraphraser or proposer. The default is output_price."""
+    """The price of a million output tokens of a helper. The default is the main model's price."""
 
     def helper_prices(self) -> dict[str, float | None]:
         """Return the `ServerOptions` in which a helper differs from the task's model."""
@@ -89,7 +94,7 @@ class HelperOptions(Options):
 
 def prices_of(whom: str, read: float | None, written: float | None) -> dict[str, float | None]:
     if (read is None) != (written is None):
-        raise InputError(f"Give both --{whom}-input-price and --{whom}-output-price, for a million tokens.")
+        raise InputError(f"Give both --{whom}-input-price and --{whom}-output-price, per million tokens.")
     return {} if read is None else {"input_price": read, "output_price": written, "cached_input_price": None}
 
 
@@ -102,10 +107,11 @@ class SystemOptions(Options):
 
 class ReplyOptions(SystemOptions):
     chat: bool | None = None
-    """Whether to use the model's chat template. By default a served model does, and a local one does if it is
-    given a system message or a chat prompt."""
+    """Whether to send prompts as chat messages, through the model's chat template, and not as plain text.
+    This is the default for a served model, and for a local one with a system message or a chat prompt."""
     reply_tokens: Annotated[int | None, Field(ge=1)] = None
-    """The most tokens that the model may write. By default it grows until the replies fit."""
+    """The most tokens that the model may write in one reply. By default, a reply that is cut short is asked
+    for again with a higher limit."""
 
     def model_settings(self, **normalised: Any) -> dict[str, Any]:
         """Return the options that a model's answers depend on. `normalised` are those that it respells."""

@@ -54,7 +54,7 @@ class SentenceEncoder(EncoderCheckpoint):
 
     def _check_kind(self, encoder_alone: bool) -> None:
         if not encoder_alone:
-            raise InputError(f"{self.name!r} is no sentence encoder. Name one such as {DEFAULT_ENCODER}.")
+            raise InputError(f"{self.name!r} is not a sentence encoder. Name one such as {DEFAULT_ENCODER}.")
 
 
 def sentence_encoder(name: str, device: str = "auto") -> SentenceEncoder:

@@ -83,7 +83,7 @@ def answer_reader(form: AnswerForm, free_text: bool, has_outputs: bool) -> Calla
             return _json(cell)
         if is_list(cell) and not any(map(_is_nested, cell)):
             raise ValueError(
-                "holds a list. Pass --metric set_f1 for several labels a row, --free-text for several "
+                "holds a list. Pass --metric set_f1 if a row has several labels, --free-text for several "
                 "right replies, or a path to one item as --label-column."
             )
         raise ValueError(
@@ -115,5 +115,5 @@ def _one_output(cell: Any) -> str:
         as_text(item).strip().removesuffix(".") for item in (cell if isinstance(cell, list) else [cell])
     }
     if len(labels) > 1:
-        raise ValueError("has several right outputs. Pass --free-text, or give one label an input.")
+        raise ValueError("has several right outputs. Pass --free-text, or give each input one label.")
     return next(iter(labels), "")

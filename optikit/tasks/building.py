@@ -19,7 +19,7 @@ from optikit.tasks.task import Origin, Task, cleaned, composed, label_key
 from optikit.tasks.template import Parsed, parse_template
 from optikit.tasks.unread import unread_warnings
 
-NO_LABEL_COLUMN = "No column is taken for the right answers. If one holds them, name it with --label-column."
+NO_LABEL_COLUMN = "No column of right answers was found. If there is one, name it with --label-column."
 
 
 def build_task(
@@ -40,7 +40,7 @@ def build_task(
     turns = chat_turns(options, system, instruction)
     if turns and (options.messages is not None or system) and given:
         raise InputError(
-            "A chat prompt's own system message is its instruction. Drop --instruction or --template."
+            "In a chat prompt the system message is the instruction. Drop --instruction or --template."
         )
     if turns and not parsed:
         input_format, label = chat_columns(table, turns, options, answers)
@@ -98,7 +98,7 @@ def named_inputs(options: DataOptions) -> Sequence[str]:
         return columns
     if columns and set(columns) != set(template.fields):
         raise InputError(
-            "The template's fields name the input columns. Drop --input-column, or write {input}."
+            "The template already names its input columns. Drop --input-column, or write {input} in it."
         )
     return template.fields
 

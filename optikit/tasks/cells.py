@@ -25,9 +25,9 @@ def find_column(table: Table, wanted: str) -> str:
     cause = f"has no column {wanted!r}"
     if not set(".[({").isdisjoint(wanted):
         if fault := syntax_fault(wanted):
-            cause += f", and that is no valid path ({fault})"
+            cause += f", and that is not a valid JMESPath either ({fault})"
         elif is_nothing(cells := read_cells(table, wanted, table.rows(), partial(_follow, wanted))):
-            cause += ", and as a path that matches nothing"
+            cause += ", and as a JMESPath it matches nothing"
         else:
             table.by_path[wanted] = cells
             return wanted
@@ -45,7 +45,7 @@ def _follow(path: str, record: dict[str, Any]) -> Any:
     try:
         return search(path, record)
     except ValueError as error:
-        raise ValueError(f"does not fit that path ({error}). Mend the path or the record.") from None
+        raise ValueError(f"does not fit that path ({error}). Correct the path or the record.") from None
 
 
 def cells_of(table: Table, name: str) -> list[Any]:

@@ -32,7 +32,9 @@ def chat_turns(options: ChatOptions, system: str | None, instruction: str | None
     else:
         return None
     if turns[-1][0] == "assistant" and variables_in(*(text for role, text in turns[-2:] if role == "user")):
-        raise InputError("The messages end with a prefilled reply, which is not supported. Take it out.")
+        raise InputError(
+            "The messages end with a prefilled reply from the assistant, which is not supported. Remove it."
+        )
     # Messages that end before the user has spoken are followed by the row.
     return turns if turns[-1][0] == "user" else [*turns, ROW_TURN]
 
@@ -60,7 +62,9 @@ def chat_columns(
     )
     found = {name: column for name, column in found.items() if label not in (column, root_of(table, column))}
     if not takes_input and set(map(plain_name, options.input_column)) - set(map(plain_name, inputs)):
-        raise InputError("The variables name the input columns. Drop --input-column, or write {input}.")
+        raise InputError(
+            "The messages' variables already name the input columns. Drop --input-column, or write {input}."
+        )
     return InputFormat((*inputs * takes_input, *found.values()), variables=tuple(found)), label
 
 
@@ -73,11 +77,13 @@ def as_chat(task: Task, turns: Sequence[Turn], options: ChatOptions) -> Task:
         variables.insert(0, _input_variable(turns, [x for x in named if x not in variables], read))
     if (in_last := [x for x in variables_in(turns[-1][1]) if x in named]) and not {*in_last} & {*variables}:
         raise InputError(
-            f"No column fills {in_last[0]!r} in the last message. Name a column, or write {{input}}."
+            f"No column fills {in_last[0]!r} in the last message. Write a column's name there, or {{input}}."
         )
     instruction, conversation, warnings = conversation_of(turns, variables, values)
     if len(instruction) > MAX_INSTRUCTION:
-        raise InputError(f"The message to search is over the limit of {MAX_INSTRUCTION:,} characters.")
+        raise InputError(
+            f"The message to optimize is over the limit of {MAX_INSTRUCTION:,} characters. Shorten it."
+        )
     return replace(
         task, instruction=instruction, conversation=conversation, warnings=warnings + task.warnings
     )
@@ -88,7 +94,7 @@ def _input_variable(turns: Sequence[Turn], free: list[str], read: InputFormat) -
     in_last = [name for name in variables_in(turns[-1][1]) if name in free]
     if INPUT in free or len(in_last) == 1:
         return INPUT if INPUT in free else in_last[0]
-    cause = f"has the variables {', '.join(in_last)}, which are no columns" if in_last else "has no variable"
+    cause = f"has the variables {', '.join(in_last)}, which are not columns" if in_last else "has no variable"
     raise InputError(
         f"The last message {cause}, so no row would reach the model. "
         f"Put {{{read.columns[0]}}} or {{input}} in it, and fill any others with --var."

@@ -65,7 +65,8 @@ class InputFormat:
             raise InputError(f"{table.name} has no rows. Check it, and whether it needs --no-header.")
         if named and len(named) != len(columns):
             raise InputError(
-                f"The prompt takes {len(columns)} input column(s): {', '.join(columns)}. Name as many."
+                f"The prompt takes {len(columns)} input column(s): {', '.join(columns)}. "
+                "Give --input-column once for each."
             )
         if named or all(has_column(table, name) for name in columns):
             return replace(stored, read_from=tuple(named))
@@ -73,7 +74,7 @@ class InputFormat:
             return replace(stored, read_from=stored.names)
         for key, found in reversed(inner_records(table).items()):
             if not found.isdisjoint(columns):
-                raise InputError(f"{table.name} has its rows further in. Pass --records-key '{key}'.")
+                raise InputError(f"{table.name} has its rows in a nested list. Pass --records-key '{key}'.")
         if len(columns) > 1:
             return stored
         usual = [name for name in table.columns if plain_name(name) in INPUT_NAMES]
@@ -134,7 +135,7 @@ class InputFormat:
         if is_list(cell) and (by_path or not len(cell)):  # A filter gives a list, however few it keeps.
             return "\n".join(map(as_text, cell))
         kind = "a list" if is_list(cell) else "an object"
-        raise ValueError(f"holds {kind}, and an input is text. Give a path into it as --input-column.")
+        raise ValueError(f"holds {kind}, but an input must be text. Give a path into it as --input-column.")
 
     def _as_row(self, cells: Sequence[str]) -> str:
         count = len(cells) - len(self.variables)

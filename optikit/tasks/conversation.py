@@ -99,13 +99,13 @@ def read_messages(source: Any) -> list[Turn]:
     if isinstance(content, Mapping) and content.keys() - {"messages"} and "messages" in content:
         other = ", ".join(sorted(content.keys() - {"messages"}))
         raise InputError(
-            f"{name} also has {other}, which would not be sent. Keep its messages alone, and give "
+            f"{name} also has {other}, which would not be sent. Keep only its messages, and give "
             "the rest as flags such as --model, --temperature or --extra-body."
         )
     content = content.get("messages") if isinstance(content, Mapping) else content
     if not (isinstance(content, list | tuple) and content and all(isinstance(x, Mapping) for x in content)):
         raise InputError(
-            f'{name} is no list of messages. Write [{{"role": "system", "content": "..."}}, ...].'
+            f'{name} is not a list of messages. Write [{{"role": "system", "content": "..."}}, ...].'
         )
     return [_turn(f"{name}, message {number},", message) for number, message in enumerate(content, 1)]
 
@@ -117,7 +117,7 @@ def _turn(where: str, message: Mapping[str, Any]) -> Turn:
     if isinstance(content, list) and all(isinstance(x, Mapping) and x.get("type") == "text" for x in content):
         content = "".join(str(part.get("text", "")) for part in content)
     if other := sorted(message.keys() - {"role", "content"}):
-        raise InputError(f"{where} has {other[0]!r}, which optikit does not send. Take it out.")
+        raise InputError(f"{where} has {other[0]!r}, which optikit does not send. Remove that key.")
     if not isinstance(content, str):
         raise InputError(f"{where} has no text as its content. Images and tool calls are not supported.")
     return role, content

@@ -82,7 +82,7 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
         found = text.split("\n")[error.lineno - 1].strip()
         # Python points at the bracket after a trailing comma, and from 3.13 at the comma.
         comma = len(text[: error.pos + ("trailing comma" in error.msg)].rstrip()) - 1
-        fix = "Mend or remove that line."
+        fix = "Correct or remove that line."
         if closing := re.match(r",\s*([]}])", text[comma:]):
             fix = f"Remove the comma before the {closing[1]}."
         elif error.msg == "Expecting ',' delimiter":
@@ -130,9 +130,9 @@ def as_text(cell: Any) -> str:
     """A `ValueError` says what is wrong with the cell, for a message that says where it is."""
     if isinstance(cell, str):
         if len(cell) > MAX_CELL:
-            raise ValueError(f"is over the limit of {MAX_CELL:,} characters. Cut it.")
+            raise ValueError(f"is over the limit of {MAX_CELL:,} characters. Shorten it.")
         if not cell.isascii() and re.search(r"[\ud800-\udfff]", cell):
-            raise ValueError("holds half of a Unicode character. Mend or remove it.")
+            raise ValueError("holds half of a Unicode character (a lone surrogate). Correct or remove it.")
         return str(cell)
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""

@@ -55,27 +55,27 @@ class FunctionTask:
     """Whether the run stops or continues after a call raises or returns NaN. Either way the call counts
     against the budget, and its point never wins."""
     optimum: float | None = None
-    """The best value that the function has, if it is known. The plot `targets` measures from it."""
+    """The function's best value, if it is known. The plot `targets` shows how near each method gets to it."""
 
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise InputError(
-                f"{self.function!r:.60} is no function. Give the function first, then the space."
+                f"{self.function!r:.60} is not a function. Give the function first, then the space."
             )
         if not isinstance(self.space, Space):
-            raise InputError(f"{self.space!r:.60} is no space. Give one such as Params(x=Float(0, 1)).")
+            raise InputError(f"{self.space!r:.60} is not a space. Give one such as Params(x=Float(0, 1)).")
         for option, known in ("direction", get_args(Direction)), ("on_error", get_args(OnError)):
             if (given := getattr(self, option)) not in known:
                 raise InputError(f"There is no {option} {given!r}. {choices(str(given), known)}")
         if self.repeats < 1 or self.test_repeats < 0:
-            raise InputError("repeats runs from 1 up, and test_repeats from 0. Give numbers in those ranges.")
+            raise InputError("repeats must be at least 1, and test_repeats at least 0.")
         for point in (*self.starts, self.space.sample(np.random.default_rng(0))):
             try:
                 json.dumps(self.space.to_json(point))
             except TypeError as error:
                 kind = type(self.space).__name__
                 raise InputError(
-                    f"A point of {kind} is no JSON ({error}). Write to_json and from_json."
+                    f"A point of {kind} is not JSON ({error}). Give the space to_json and from_json methods."
                 ) from None
 
     @property
@@ -84,7 +84,7 @@ class FunctionTask:
         return 1 if self.direction == "maximize" else -1
 
     def caller(self) -> Caller:
-        """Return what makes one call of the function, and turns an error into an output."""
+        """Return the object through which optikit calls the function and catches its errors."""
         return Caller(self.function, self.space, self.sign, self.noisy)
 
     def delegated(self, workers: Workers) -> "DelegatedTask":

@@ -53,5 +53,5 @@ def _content(message: Mapping[str, Any]) -> str:
     parts = content if is_list(content) else [{"type": "text", "text": content}]
     calls = any(native(message.get(key)) for key in ("tool_calls", "function_call"))
     if calls or not all(isinstance(x, Mapping) and x.get("type") in TEXT_PARTS for x in parts):
-        raise ValueError("has a message with an image, a file or a tool call. Keep rows of text alone.")
+        raise ValueError("has a message with an image, a file or a tool call. Keep only rows of text.")
     return "".join(as_text(part.get("text")) for part in parts)

@@ -47,9 +47,9 @@ def choices_in(cell: Any) -> Choices:
     elif is_list(cell):
         texts, keys = cell, []
     else:
-        raise ValueError("is no list of options. Give a JSON list, or --choices-column for each option.")
+        raise ValueError("is not a list of options. Give a JSON list, or --choices-column for each option.")
     if len(texts) > len(LETTERS):
-        raise ValueError(f"has over {len(LETTERS)} options. Keep one for each letter at most.")
+        raise ValueError(f"has over {len(LETTERS)} options, but they are lettered A to Z. Remove some.")
     if len(keys) not in (0, len(texts)):
         raise ValueError("has more or fewer labels than options. Give each option one.")
     return Choices([as_text(x).strip() for x in texts], [as_text(x).strip() for x in keys])

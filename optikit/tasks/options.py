@@ -38,49 +38,52 @@ class FileOptions(Options):
     heading = "The file"
 
     input_column: Annotated[OneOrMore[str], Option("NAME", repeats=True)] = ()
-    """The column that holds the input, or several that are joined into it. A JMESPath such as data.text
-    reaches a nested field."""
+    """The column that holds the input. Several columns are shown to the model as `name: value` lines. For a
+    nested field, give a JMESPath such as data.text. By default the column is guessed from its name."""
     header: bool = True
-    """Whether the first row names the columns, as it does by default. Without a header they count from 1."""
+    """Whether the first row names the columns, as it does by default. Without a header, the columns are
+    named 1, 2 and so on."""
     skip_rows: Annotated[int, Field(ge=0)] = 0
-    """The number of title rows above the header."""
+    """The number of rows to skip above the header, such as a title."""
     encoding: Annotated[str | None, Option("NAME")] = None
     """The file's text encoding, such as cp1252. The default is UTF-8."""
     delimiter: Annotated[str | None, Option("CHAR")] = None
-    """The character between cells, or the word tab. By default it is found from the file."""
+    """The character between cells, or the word tab. By default it is detected from the file."""
     sheet: Annotated[str | None, Option("NAME")] = None
-    """The sheet to read, in a workbook that has several."""
+    """The sheet to read, in an Excel workbook that has several."""
     records_key: Annotated[str | None, Option("KEY")] = None
-    """The key of the rows, in a JSON file that has several lists, or a JMESPath to them."""
+    """Where the rows are in a JSON file that has several lists: a key, or a JMESPath such as data[].qas[]."""
 
 
 class ChatOptions(Options):
     heading = "A chat prompt"
 
     search_system: bool = False
-    """Whether to search the system message, and send each row as the user's message. Without a system
-    message, the instruction becomes one. It is implied by a system message with no instruction."""
+    """Whether to optimize the system message, and send each row as the user's message. If you give no system
+    message, the instruction becomes one. This is the default if you give a system message and no
+    instruction."""
     messages: Annotated[Any, Option("FILE", written=Path, sweeps=False, locate=beside)] = None
-    """A JSON file of your application's messages, with variables such as {name} that columns fill. Its
-    system message is searched. In Python it may be the list itself."""
+    """A JSON file with the chat messages that your application sends. Its system message is optimized, and
+    each variable such as {name} is filled from the column of that name. In Python it may be the list
+    itself."""
     var: Annotated[
         SkipValidation[Mapping[str, Any] | None], Option("NAME=VALUE", dict[str, str], parse=_named_values)
     ] = None
-    """A value for a variable of a chat prompt, which is the same for every row."""
+    """A fixed value for a variable of a chat prompt, such as shop=Acme for {shop}."""
 
 
 class SideOptions(Options):
     heading = "The score and test sets"
 
     group_column: Annotated[str | None, Option("NAME")] = None
-    """A column, such as a customer or a document, whose rows are alike. A group's rows are never both
-    searched and tested on, and the intervals allow for the groups."""
+    """A column that marks related rows, such as a customer or a document. Rows with the same value are never
+    split between the search and the test set, and the confidence intervals take the groups into account."""
     time_column: Annotated[str | None, Option("NAME")] = None
     """A column of dates, times or rising numbers. The latest rows are the test set, and the search sees only
     earlier ones."""
     time_format: Annotated[str | None, Option("FORMAT")] = None
-    """How that column is written, in the codes of strptime, such as %d/%m/%Y. It is needed only if the dates
-    are ambiguous."""
+    """How the time column is written, in the codes of strptime, such as %d/%m/%Y. It is needed only if the
+    dates are ambiguous."""
 
 
 class DataOptions(SideOptions, ChatOptions, FileOptions):
@@ -89,27 +92,28 @@ class DataOptions(SideOptions, ChatOptions, FileOptions):
     name: Annotated[str | None, Option(python_only=True)] = None
     """The task's name in reports. The default is the file's name."""
     instruction: Annotated[str | None, Option(from_file=True)] = None
-    """The instruction to start from. It takes the place of any that the task's file has."""
+    """The instruction to start from, which tells the model what to do. It replaces the task's own, if any."""
     template: Annotated[str | None, Option(from_file=True)] = None
-    """Your whole prompt, with the fields {instruction} and {input}, or fields that are named for columns."""
+    """The layout of your whole prompt. {instruction} marks the place of the instruction, and {input} or a
+    column's name in braces marks the place of the row."""
     lock: Annotated[OneOrMore[str], Option(repeats=True)] = ()
-    """A part of the instruction that no edit may touch."""
+    """A part of the instruction that the search must leave unchanged. Copy it exactly."""
     label_column: Annotated[str | None, Option("NAME")] = None
-    """The column that holds the right answer, or a JMESPath to it."""
+    """The column that holds the right answer, or a JMESPath to it. By default it is guessed from its name."""
     choices_column: Annotated[OneOrMore[str], Option("NAME", repeats=True)] = ()
     """For multiple choice, the column that lists a row's options, or a column for each option. They are
     shown as lettered lines, and the letters are the labels."""
     choice_answer: ChoiceAnswer = "auto"
-    """How a right answer names its option: by letter, by the file's own key, by its text, or by its position
-    from 0 or from 1. By default it is the one way that fits every row."""
+    """For multiple choice, how the label column names the right option: by its letter, the file's own key
+    for it, its text, or its position counted from 0 or 1. By default, the way that fits every row is used."""
     label_map: Annotated[
         SkipValidation[Mapping[Any, str] | None], Option("MAP", written=dict[str, str], parse=_label_pairs)
     ] = None
-    """The word that the model sees for each stored label, as in 0=negative,1=positive."""
+    """The word that the model sees for each of the file's labels, as in 0=negative,1=positive."""
     free_text: bool = False
-    """Whether the label column holds replies in free text, and not classes."""
+    """Whether the right answers are free text, such as summaries, and not a fixed set of labels."""
     test_file: Annotated[Any, Option("FILE", written=Path, sweeps=False, locate=beside)] = None
-    """Your own test set, with the same columns. By default a test set is split off from the rows."""
+    """A file of your own test rows, with the same columns. By default they are split off from the task."""
     data_dir: Annotated[SkipValidation[str | PathLike[str] | None], Option("DIR", str, locate=beside)] = None
     """The folder that holds named tasks such as task109. By default they are downloaded."""
 
@@ -123,8 +127,9 @@ class SamplingOptions(Options):
     heading = "The score and test sets"
 
     score_size: Annotated[int, Field(ge=1)] = DEFAULT_SCORE_SIZE
-    """The number of examples that a search may score on."""
+    """The size of the score set: the examples on which the search tries its candidates."""
     test_size: Annotated[int, Field(ge=1)] = DEFAULT_TEST_SIZE
-    """The number of examples that are held out to test the result."""
+    """The size of the test set: the examples that the search never sees, on which its result is measured."""
     sampling: Sampling = "balanced"
-    """How the two sets are drawn: with even shares of the labels, or as in the GrIPS paper."""
+    """How the score set and the test set are drawn. `balanced` gives the labels even shares of both. `paper`
+    fills a balanced test set first and draws the score set at random, as the GrIPS paper does."""

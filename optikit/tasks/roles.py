@@ -29,7 +29,7 @@ def choose_columns(
     flat = len(table.columns) < 2 and not (label and inputs) and not message_columns(table)
     if not any(table.columns.values()) or (flat and needs_label):
         raise InputError(
-            f"{table.name} has no rows of two or more columns. It needs an input and a label on each."
+            f"{table.name} has no rows of two or more columns. Each row needs an input and a label."
             if needs_label
             else f"{table.name} has no rows. Check it, and whether it needs --no-header."
         )
@@ -57,7 +57,7 @@ def choose_columns(
     may_be_data = table.named_by_first_row and not any(plain_name(name) in INPUT_NAMES for name in inputs)
     if may_be_data and label and any(str(cell).strip() == label for cell in cells_of(table, label)):
         raise InputError(
-            f"{table.name} starts with a row labelled {label!r}. "
+            f"{table.name} starts with a row labelled {label!r}, so it seems to have no header. "
             "Pass --no-header, or if that row is a header, rename the column."
         )
     return inputs, label or None
@@ -69,7 +69,7 @@ def header_warnings(table: Table, columns: Sequence[str], wanted: Sequence[str])
     if not table.named_by_first_row or not known.isdisjoint(map(plain_name, columns)):
         return ()
     names = " and ".join(map(repr, display_names(columns, 40)))
-    return (f"The first row, with {names}, is taken for the header. If it is data, pass --no-header.",)
+    return (f"The first row, with {names}, is read as the header. If it is data, pass --no-header.",)
 
 
 def message_columns(table: Table) -> list[str]:

@@ -27,9 +27,11 @@ def with_sides(
     """
     group, time = options.group_column, options.time_column
     if options.time_format and not time:
-        raise InputError("--time-format says how a column is written. Name it with --time-column.")
+        raise InputError("--time-format needs a column of times. Name it with --time-column.")
     if time and task.test is not None:
-        raise InputError("Your own test rows are the test set, whatever their times. Drop --time-column.")
+        raise InputError(
+            "--time-column cannot choose the test set, since you gave your own. Drop one of them."
+        )
     if group:
         names = [label_key(str(native(cell))) if native(cell) is not None else "" for cell in cells_of(group)]
         groups = _least(task, inputs, [digest(name)[:16] if name else None for name in names])
@@ -79,7 +81,7 @@ def latest(task: Task, rows: Sequence[Example], size: int) -> list[Example]:
     later = [row for row in rows if task.times[row.input] > earliest]
     if not later:
         raise InputError(
-            f"All the rows of {task.name} have one time. Name another --time-column, or drop it."
+            f"All the rows of {task.name} have the same time. Name another --time-column, or drop it."
         )
     return sorted(later, key=lambda row: -task.times[row.input])[:size]
 
@@ -95,7 +97,7 @@ def apart_from(task: Task, test: Sequence[Example], rows: Sequence[Example]) -> 
     if not rows and (task.groups or task.times):
         raise InputError(
             f"Every row of {task.name} shares a group or a time with the test set, "
-            "so none is left to search on. Test on fewer, or drop --group-column or --time-column."
+            "so none is left to search on. Lower --test-size, or drop --group-column or --time-column."
         )
     return tuple(rows)
 
@@ -108,7 +110,8 @@ def group_numbers(task: Task, rows: Sequence[Example]) -> tuple[int, ...]:
 
 def few_groups(groups: Sequence[int]) -> list[str]:
     count = len(set(groups))
-    note = f"Groups in the test set: {count}. With so few, intervals are wide, and one group gives none."
+    effect = "no confidence interval can be given" if count == 1 else "the confidence intervals are wide"
+    note = f"Groups in the test set: {count}. With so few, {effect}."
     return [note] * (0 < count < FEW_GROUPS)
 
 

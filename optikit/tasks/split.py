@@ -41,11 +41,11 @@ def split_task(task: Task, options: SamplingOptions | None = None) -> Split:
         warnings = _shortfalls(task, "test", test, test_size)
     else:
         test, pool = tuple(shuffled(task.test, "test")), apart_from(task, task.test, task.examples)
-        warnings = ["The whole test file is the test set, whatever --test-size says."] * (
+        warnings = ["The whole test file is the test set, so --test-size is ignored."] * (
             test_size != DEFAULT_TEST_SIZE
         )
         if shared := len(task.examples) - len(pool):
-            warnings.append(f"Rows left out since the test file has their group: {shared:,}.")
+            warnings.append(f"Rows left out because their group is also in the test file: {shared:,}.")
     if not test:
         raise InputError(f"{task.name} has too few rows for a test set. Give each label at least two.")
     if not pool:
@@ -112,5 +112,5 @@ def _shortfalls(task: Task, which: str, rows: tuple[Example, ...], size: int) ->
         notes.append(f"The {which} set has {len(rows)} examples, not {size}: the task has too few rows.")
     counts, share = Counter(row.label for row in rows), min(size, len(rows)) / max(len(task.labels), 1)
     if scarce := [f"{label!r} ({counts[label]})" for label in task.labels if counts[label] < share / 2]:
-        notes.append(f"The {which} set is short of {listed(scarce)}.")
+        notes.append(f"The {which} set has few rows with these labels: {listed(scarce)}.")
     return notes

@@ -151,6 +151,9 @@ class Task:
 
         Returns:
             The task. Its `warnings` say what was dropped or changed.
+
+        Raises:
+            InputError: If no row is usable, or if all the rows have the same label.
         """
         return cleaned(name, rows, instruction, free_text, test_rows, kind=cls)
 
@@ -189,7 +192,7 @@ def cleaned(
         "Rows left out as repeats of an input": len(own) + len(held) - len(examples) - len(test),
         "Inputs with conflicting labels (the commonest label is kept, and none on a tie)": conflicts
         + test_conflicts,
-        "Rows left out since the test file has their input": len(examples.keys() & test.keys()),
+        "Rows left out because their input is also in the test file": len(examples.keys() & test.keys()),
     }
     kept = tuple(row for key, row in examples.items() if key not in test)
     if test_rows is not None and not (test and kept):
@@ -319,11 +322,11 @@ def _label_warnings(counts: dict[str, int]) -> list[str]:
     # In a small task every label is rare, and the short sets are warned of.
     rare = RARE if sum(counts.values()) > RARE * len(counts) else 0
     some = {
-        "Labels on one row only, perhaps a header, a total or a typo (mend it with --label-map A=B)": range(
+        "Labels on one row only, perhaps a header, a total or a typo (fix it with --label-map A=B)": range(
             1, 2
         ),
         "Labels that only the test file has": range(1),
-        f"Rare labels, on under {RARE} rows, whose recall will be mostly chance": range(2, rare),
+        f"Rare labels, on under {RARE} rows, which is too few to measure well": range(2, rare),
     }
     warnings = [
         f"{note}: {listed(labels)}."
@@ -332,7 +335,7 @@ def _label_warnings(counts: dict[str, int]) -> list[str]:
     ]
     if counts and all(label_key(label).lstrip("-").isdigit() for label in counts):
         warnings.append(
-            "The labels are numbers, which a model may not understand. --label-map gives them words."
+            "The labels are numbers, which a model may not understand. Give them words with --label-map."
         )
     return warnings
 
@@ -341,16 +344,16 @@ def _check_labels(name: str, counts: dict[str, int], examples: tuple[Example, ..
     usable = {example.label for example in examples}
     if not usable:
         raise InputError(
-            f"{name} has no usable row. Each needs an input and a label, and one label an input."
+            f"{name} has no usable row. Each needs an input and a label, and repeats must agree on it."
         )
     if len(usable) == 1 and not free_text:
         raise InputError(
             f"{name} has only one label, {usable.pop()[:60]!r}. "
-            "Add rows of another, or name the right column with --label-column."
+            "Add rows with another label, or name the right column with --label-column."
         )
     rows = sum(counts.values())
     if len(counts) > MAX_LABELS or (len(counts) > FEW_LABELS and len(counts) > rows * 0.4):
         raise InputError(
             f"{name} has {len(counts):,} different labels in {rows:,} rows, which looks like free text. Pass "
-            f"--free-text, or check --label-column: the limit is {MAX_LABELS:,} recurring labels."
+            f"--free-text, or check --label-column. Labels must recur, and the limit is {MAX_LABELS:,}."
         )

@@ -48,14 +48,15 @@ def read_times(name: str, cells: Sequence[Any], format: str | None = None) -> li
                 moments[text] = _moment(text, format, day_first)
             except (ValueError, OverflowError, re.error):
                 cause = (
-                    f"which does not fit {format}. Mend it."
+                    f"which does not fit {format}. Correct it or --time-format."
                     if format
-                    else f"which is no clear date. {FORMAT_HINT}"
+                    else f"which is not a clear date. {FORMAT_HINT}"
                 )
                 raise fault(text, cause) from None
         if len(zoned := {x.tzinfo is None: text for text, x in moments.items()}) > 1:
             raise fault(
-                zoned[True], f"with no time zone, though {zoned[False]!r} has one. Give all or none one."
+                zoned[True],
+                f"with no time zone, though {zoned[False]!r} has one. Give all of them a zone, or none.",
             )
         readings.append({text: x.replace(tzinfo=x.tzinfo or UTC).timestamp() for text, x in moments.items()})
     first, second = (sorted(written, key=reading.__getitem__) for reading in (readings[0], readings[-1]))

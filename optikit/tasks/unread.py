@@ -38,7 +38,7 @@ def other_readings(task: Task) -> list[str]:
     for name in [name for name in fields if name in table.columns and name not in options]:
         if (metric := metric_for(fields[name])) and not _is_entered(task, name):
             flags = spelled({"label_column": name, "metric": metric})
-            notes.append(f"To take {name!r} for the right answer, pass: {flags}")
+            notes.append(f"To use {name!r} as the right answer, pass: {flags}")
     return notes[:MOST_NAMED]
 
 
@@ -100,4 +100,7 @@ def _about_system(task: Task, system: str | None) -> Iterator[str]:
         elif first != task.instruction:
             yield "The rows' system message is left out, since the instruction that you gave takes its place."
         elif not task.conversation:
-            yield "The rows' system message is the instruction. To send it as one, pass: --search-system"
+            yield (
+                "The rows' system message is the instruction, and is sent in one text with the input. "
+                "To send it as a system message, pass: --search-system"
+            )

@@ -17,12 +17,12 @@ def check_method(
 ) -> list[str]:
     """Test that a method keeps its budget, repeats from its seed, resumes and evaluates what it returns.
 
-    The method runs on a function, a noisy function and a labelled task, and may refuse any of them. The
-    functions are also searched with workers, and without their choices. The task's model and helpers are
-    stand-ins that need no download.
+    The method runs on a function, a noisy function and a labelled task, and may refuse any of them. Each
+    function has two spaces, one of mixed kinds and one of real numbers, and is also searched with parallel
+    workers. The task's model and helpers are stand-ins that need no download.
 
     Args:
-        method: A method's class, an instance, or a SPEC such as "local:beam=2".
+        method: A method's class, an instance, or its name with options, such as "local:beam=2".
         model: A real model for the labelled task. Only a method that trains needs one.
         programs: Whether to also run it on a program of two prompts.
 
@@ -35,8 +35,12 @@ def check_method(
     Example:
         from optikit.testing import check_method
 
-        def test_hill_climb():
-            check_method(HillClimb)
+        class Guess(optikit.Method):
+            def search(self, run):
+                while True:
+                    run.score(run.space.sample(run.rng))
+
+        check_method(Guess)
     """
     spec, built = resolve(method)
     ran, refusals, faults = [], [], []
@@ -56,7 +60,5 @@ def check_method(
     if faults:
         raise AssertionError("\n  ".join([f"{spec} fails these checks:", *dict.fromkeys(faults)]))
     if not ran:
-        warnings.warn(
-            f"{spec} refused every problem, so nothing else was checked. {refusals[-1]}", stacklevel=2
-        )
+        warnings.warn(f"{spec} refused every problem, so it was not checked. {refusals[-1]}", stacklevel=2)
     return list(dict.fromkeys(ran))

@@ -21,7 +21,7 @@ def keeps_the_cap(runner: Runner) -> None:
 def repeats_from_its_seed(runner: Runner) -> None:
     _require(
         runner.run().trace == runner.usual.trace,
-        "two runs from one seed differ. Draw only from run.rng, and keep nothing between runs.",
+        "two runs from one seed differ. Draw all randomness from run.rng, and keep no state between runs.",
     )
 
 
@@ -29,13 +29,15 @@ def resumes(runner: Runner) -> None:
     with _cut_in_half(runner) as (whole, journal, replays):
         _require(
             runner.run(journal=journal).trace == whole.trace and not (replays and _restarted(journal)),
-            "a run that was cut in half does not carry on as before. Decide by outputs and run.rng alone.",
+            "a run that was interrupted halfway takes other steps when it resumes. Base each decision only "
+            "on what the run returns and on run.rng, and not on the clock or on state from an earlier run.",
         )
         if not whole.outcome.planned_by_budget:
             _require(
                 runner.run(BUDGET + 20, journal).trace == runner.run(BUDGET + 20).trace
                 and not (replays and _restarted(journal)),
-                "a larger budget does not carry the run on. Read the budget from run.remaining alone.",
+                "a run that is resumed with a larger budget differs from a new run with that budget. "
+                "Read the budget only from run.remaining.",
             )
 
 
@@ -47,8 +49,8 @@ def runs_in_parallel(runner: Runner) -> None:
         _require_paid(whole)
         _require(
             runner.run(journal=journal, order=-1).trace == whole.trace and not _restarted(journal),
-            "with 4 workers, a run that was cut in half does not carry on as before. Decide by outputs, "
-            "run.rng and run.batch_size alone.",
+            "with 4 workers, a run that was interrupted halfway takes other steps when it resumes. Base each "
+            "decision only on what the run returns, run.rng and run.batch_size.",
         )
 
 
@@ -90,7 +92,8 @@ def _require_charged(checked: CheckedRun, budget: int) -> None:
     queries = checked.outcome.spent.queries
     _require(
         checked.calls <= queries <= budget,
-        f"it made {checked.calls} calls and paid for {queries}, of a budget of {budget}. Ask only the run.",
+        f"it made {checked.calls} calls and paid for {queries}, of a budget of {budget}. "
+        "Call the function or the model only through run.score or run.evaluate.",
     )
 
 

@@ -112,11 +112,11 @@ def train(run):
 @pytest.mark.parametrize(
     ("before", "after", "why"),
     [
-        ({"body": ask_for(1, 2)}, {"body": ask_for(1, 3)}, "no longer makes the recorded 'request'"),
+        ({"body": ask_for(1, 2)}, {"body": ask_for(1, 3)}, "no longer makes the 'request' step"),
         ({"body": ask_for(1, 2)}, {"body": ask_for(1)}, "ends before its journal"),
         ({"body": ask_for(1)}, {"body": ask_for(1), "evaluator": Numbers(identity="new")}, "the model"),
         ({"body": ask_for(1)}, {"body": ask_for(1), "examples": 3}, "the examples"),
-        ({"body": plan, "budget": 10}, {"body": plan, "budget": 20}, "recorded 'plan'"),
+        ({"body": plan, "budget": 10}, {"body": plan, "budget": 20}, "makes the 'plan' step"),
         ({"body": train}, {"body": train}, "training was cut short"),
     ],
 )

@@ -69,7 +69,7 @@ def test_a_log_scale_gives_each_decade_its_share():
         (lambda: Choice([1, 1]), "twice"),
         (lambda: Subset([1, 2], 3), "size 3"),
         (lambda: Params(), "empty"),
-        (lambda: Params(x=(0, 1)), "x=.* is no space"),
+        (lambda: Params(x=(0, 1)), "x=.* is not a space"),
     ],
 )
 def test_an_impossible_space_is_refused_at_once(make, message):

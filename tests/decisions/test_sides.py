@@ -120,7 +120,7 @@ def test_a_format_settles_the_order():
     [
         (dict(group_column="custmer"), "customer"),
         (dict(group_column="one"), "in one group"),
-        (dict(time_column="one"), "have one time"),
+        (dict(time_column="one"), "have the same time"),
         (dict(time_format="%Y"), "--time-column"),
     ],
 )

@@ -43,7 +43,7 @@ def test_a_small_conditional_space_is_used_up(method):
     ("make", "message"),
     [
         (lambda: Branch(), "Branch is empty"),
-        (lambda: Branch(a={"x": Float(0, 1)}), "is no space"),
+        (lambda: Branch(a={"x": Float(0, 1)}), "is not a space"),
         (lambda: MODEL.validate(("lineal", {})), "Did you mean 'linear'"),
         (lambda: MODEL.validate(("linear", {"rate": 2, "on": None})), "linear: rate: 2"),
         (lambda: MODEL.validate("mean"), "not a pair"),

@@ -165,11 +165,11 @@ def test_each_rule_climbs_a_space_of_ones_own(rule):
         (SPACE, dict(method="optuna:pruner=median"), "A pruner needs examples"),
         (SPACE, dict(on_error="skip"), "stop, continue"),
         (SPACE, dict(budget=0), "too small"),
-        ({"x": Float(0, 1)}, {}, "is no space"),
+        ({"x": Float(0, 1)}, {}, "is not a space"),
         (Bits(), dict(method="optuna"), "Bits is not made of"),
         (Params(b=Bits()), dict(method="nevergrad"), "Bits is not made of"),
         (Far(), dict(method="local"), "Far has no `neighbour`"),
-        (Sets(), dict(method="random"), "Write to_json"),
+        (Sets(), dict(method="random"), "Give the space to_json"),
     ],
 )
 def test_a_mistake_is_refused_before_any_call(space, options, message):

@@ -61,7 +61,7 @@ def ask_for_remote_code(folder):
         (lambda folder: (folder / "config.json").unlink(), "does not load"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"junk"), "does not load"),
         (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
-        (lambda folder: transformers.BertConfig().save_pretrained(folder), "an encoder alone"),
+        (lambda folder: transformers.BertConfig().save_pretrained(folder), "an encoder-only model"),
         (drop_a_weight, "no weights for transformer.h.0.mlp.c_fc.weight"),
         (ask_for_remote_code, "custom code"),
     ],

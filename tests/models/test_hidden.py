@@ -77,5 +77,5 @@ def test_a_sentences_vector_is_the_mean_of_its_own_tokens_whatever_is_beside_it(
 
 
 def test_a_language_model_is_no_sentence_encoder(tiny):
-    with pytest.raises(InputError, match="no sentence encoder"):
+    with pytest.raises(InputError, match="not a sentence encoder"):
         SentenceEncoder(str(tiny("gpt2")), "cpu", "float32").vectors(["ok"])

@@ -116,6 +116,6 @@ def test_azures_addresses_have_one_spelling(path):
     "query", ["key=s3cr3t", "api-version=2024-10-21&api-key=s3cr3t", "api-version=s3cr3t"]
 )
 def test_no_other_query_is_allowed(query):
-    with Azure() as server, pytest.raises(InputError, match="may be a key") as caught:
+    with Azure() as server, pytest.raises(InputError, match="may hold a key") as caught:
         load(server, base_url=f"{server.root}?{query}")
     assert "s3cr3t" not in str(caught.value)

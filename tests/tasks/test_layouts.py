@@ -329,7 +329,7 @@ def test_a_test_file_counts_its_options_as_the_task_does():
     ("rows", "message"),
     [
         (questions([0, 1, 0, 7]), "'7' of record 4 names none of its options"),
-        (questions([0, 1], "billing or post"), "record 1 of 'choices' is no list of options"),
+        (questions([0, 1], "billing or post"), "record 1 of 'choices' is not a list of options"),
         (questions([0, 1], list(map(str, range(27)))), "over 26 options"),
         (questions("AB", dict(text=["x", "y"], label=["A"])), "more or fewer labels"),
     ],

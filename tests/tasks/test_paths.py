@@ -72,8 +72,8 @@ def test_a_row_that_a_path_misses_is_counted():
     [
         ("answer.teem", "matches nothing. Did you mean 'answer.team'?"),
         ("{a: answer.teem}", "matches nothing"),
-        ("answer[", "is no valid path"),
-        ("answer.'team", "is no valid path"),
+        ("answer[", "is not a valid JMESPath"),
+        ("answer.'team", "is not a valid JMESPath"),
         ("length(nothing)", "record 1 of 'length(nothing)' does not fit that path"),
         ("answer", "holds an object. Pass --metric json_fields"),
     ],
@@ -105,7 +105,7 @@ def test_the_key_of_the_records_may_be_a_path(content, key, expected):
     ("key", "message"),
     [
         ("book", "no records under 'book'. Did you mean 'books'"),
-        ("books[", "fails as a path"),
+        ("books[", "fails as a JMESPath"),
         ("books[].pages", "End the path with"),
         ("books[].year", "holds no list of records"),
     ],
@@ -116,7 +116,7 @@ def test_a_key_that_leads_to_no_records_is_refused(key, message):
 
 
 def test_lists_of_unequal_length_are_refused():
-    with pytest.raises(InputError, match="record 2 has 3 items and the first 2"):
+    with pytest.raises(InputError, match="record 2 has 3 items, but the first has 2"):
         load_task(saved([["a", "x"], ["b", "c", "y"]]))
 
 

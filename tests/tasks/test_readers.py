@@ -305,7 +305,7 @@ BAD = [
     ("a.jsonl", lines() + "// note\n", {}, "line 5 ('// note'), is not valid JSON"),
     ("a.jsonl", '[\n{"text": "a"}\n]', {}, "one whole record on each line"),
     ("a.jsonl", lines().replace("\n", ",\n"), {}, "no commas or brackets between"),
-    ("a.jsonl", lines() + '["a", "x"]', {}, "line 5, is no JSON object"),
+    ("a.jsonl", lines() + '["a", "x"]', {}, "line 5, is not a JSON object"),
     ("a.jsonl", lines([("a", ["x"]), ("b", "y")]), {}, "record 1 of 'label' holds a list"),
     ("a.jsonl", r'{"text": "\ud83d", "label": "x"}', {}, "half of a Unicode character"),
     ("a.json", "[" * 200_000, {}, "nests JSON too deeply"),

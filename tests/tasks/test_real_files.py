@@ -47,7 +47,7 @@ def test_the_scarce_label_of_task_022(shared_data, sampling, tested, scored):
     assert Counter(row.label for row in split.test) == dict(Yes=tested, No=300 - tested)
     for seed in range(3):
         assert Counter(row.label for row in split.score_set(seed)) == Counter(Yes=scored, No=100 - scored)
-    assert f"The score set is short of 'Yes' ({scored})." in split.warnings
+    assert f"The score set has few rows with these labels: 'Yes' ({scored})." in split.warnings
 
 
 @pytest.mark.parametrize("name", ["117", "1355"])

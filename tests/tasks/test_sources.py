@@ -124,12 +124,12 @@ def test_a_test_file_is_the_whole_test_set_and_shares_no_input_with_the_score_se
     task = load_task(rows, test_file=[("ROW  1", "B"), *((f"new {n}", "a") for n in range(400))])
     split = split_task(task)
     assert len(split.test) == 401 and len(split.pool) == 29 and ("ROW  1", "b") in split.test
-    assert "Rows left out since the test file has their input: 1." in task.warnings
+    assert "Rows left out because their input is also in the test file: 1." in task.warnings
 
 
 def test_rare_labels_are_warned_of():
     rows = [(f"row {n}", "rare" if n < 3 else "ab"[n % 2]) for n in range(90)]
-    assert load_task(rows).warnings[0].endswith("mostly chance: 'rare'.")
+    assert load_task(rows).warnings[0].endswith("too few to measure well: 'rare'.")
 
 
 def test_repeated_inputs_of_free_text_keep_all_their_right_replies():

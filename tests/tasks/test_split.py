@@ -80,7 +80,7 @@ def test_each_seed_has_its_own_score_set(sampling):
 def test_a_share_of_a_scarce_label_is_kept_out_of_the_test_set(common, sampling, held):
     split = split_task(task(common, 20), sampling=sampling)
     assert (counts(split.pool)["b"], counts(split.test)["b"]) == (held, 20 - held)
-    assert f"The score set is short of 'b' ({held})." in split.warnings
+    assert f"The score set has few rows with these labels: 'b' ({held})." in split.warnings
 
 
 def test_a_short_set_is_reported():

@@ -138,14 +138,14 @@ def test_no_schedule_passes_a_cap_or_ends_without_a_look(queries, tokens, batch_
     ("spec", "model", "options", "reason"),
     [
         ("finetune", None, {}, "gives no gradients"),
-        ("adapter", "mamba", {}, "does not know where"),
-        ("prefix", "mamba", {}, "no keys and values"),
+        ("adapter", "mamba", {}, "does not know the layers"),
+        ("prefix", "mamba", {}, "no attention cache"),
         ("lora", "mamba", {}, "peft cannot"),
         ("head:train_body=true,lm_weight=1", "t5", {}, "Only a causal"),
         ("lora", "t5", dict(budget=25), "too small for one step"),
         ("lora", "t5", dict(budget=optikit.Budget(tokens=50)), "too small for one step"),
         ("lora", "t5", dict(score_size=3), "fewer than two rows"),
-        ("encoder:model={}", "gpt2", {}, "no encoder-only"),
+        ("encoder:model={}", "gpt2", {}, "not an encoder-only"),
     ],
 )
 def test_what_cannot_be_trained_is_refused_in_its_cell(tiny, spec, model, options, reason):

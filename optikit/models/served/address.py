@@ -28,11 +28,11 @@ def read_address(url: str, model: str) -> Address:
     version = API_VERSION.fullmatch(parts.query)
     if parts.username or parts.password or (parts.query and not version):
         raise InputError(
-            f"The address holds what may be a key, which would be stored. Put it in {KEY_VARIABLE}. "
-            "The only query that is allowed is Azure's, as in ?api-version=2024-10-21."
+            f"The address may hold a key, which would be saved in results. Put the key in {KEY_VARIABLE}. "
+            "Only Azure's API version may follow a question mark, as in ?api-version=2024-10-21."
         )
     if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise InputError("The server's address is no URL. Write it as in http://localhost:8080/v1.")
+        raise InputError("The server's address is not a URL. Write it as in http://localhost:8080/v1.")
     base, path = url.partition("?")[0].rstrip("/"), parts.path.rstrip("/")
     if version and path in ("", "/openai"):
         base = f"{base.removesuffix(path)}/openai/deployments/{quote(model, safe='')}"

@@ -31,9 +31,9 @@ NOTES = {
     f"{REASONING_TOKENS:,} more tokens for reasoning.",
     "temperature": "The server rejects the temperature, so it uses its own, and replies may vary.",
     "seed": "The server rejects seed, so its sampled replies do not follow from the run's seed.",
-    "logprobs": "The server shows only the {} likeliest tokens, so scores and readouts rest on those.",
+    "logprobs": "The server shows only the {} likeliest tokens, so scores and readouts use only those.",
     "provider": "A provider left out log-probabilities, so requests for them now set "
-    "provider.require_parameters, which passes over such providers.",
+    "provider.require_parameters, which skips such providers.",
 }
 
 
@@ -118,7 +118,7 @@ def _chosen(options: ServerOptions) -> Body:
     extra = dict(options.extra_body or {})
     reserved = RESERVED | ({} if options.schema is None else {"response_format": "--schema alone"})
     for name in (name for name in extra if name in reserved):
-        fix = f"Use {reserved[name]}." if reserved[name] else "Take it out."
+        fix = f"Use {reserved[name]}." if reserved[name] else "Remove it."
         raise InputError(f"--extra-body cannot set {name}, which optikit sets itself. {fix}")
     fields = {
         "temperature": options.temperature,

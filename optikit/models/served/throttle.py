@@ -72,8 +72,8 @@ class Throttle:
             if seconds >= FIRST_PAUSE and now - self._noticed_at > NOTICE_SECONDS:
                 self._noticed_at = now
                 log.warning(
-                    "%s is at its rate limit. Waiting %.0f s, then going on with %d at once. "
-                    "The wait is given up after %g s without an answer (--max-wait).",
+                    "%s is at its rate limit. Waiting %.0f s, then sending %d requests at a time. "
+                    "The run fails after %g s without an answer (--max-wait).",
                     *(self._url, seconds, self._allowed, self._max_wait),
                 )
 

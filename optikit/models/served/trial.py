@@ -37,7 +37,7 @@ FLAGS = {
     "reasoning_effort": "--reasoning-effort",
     "response_format": "--schema",
 }
-FROM_REPLIES = "Labels are read from its replies, so there are no offsets and no readout."
+FROM_REPLIES = "Labels are read from its replies' text, so methods cannot fit offsets or a readout."
 NO_THINKING = "--reasoning-effort none"
 
 
@@ -128,9 +128,7 @@ def _advice(error: Outage, endpoint: Endpoint) -> str:
             case 402:
                 return "Add credit, or wait until the quota is renewed."
             case 404:
-                return (
-                    f"Check that it has the model {endpoint.model!r}, and the end of --base-url, often /v1."
-                )
+                return f"Check that it has the model {endpoint.model!r}, and that --base-url ends in /v1."
             case 400 | 422:
                 return "Check --model. A model with no chat template needs --no-chat."
-    return "Check that the server is up, and --base-url."
+    return "Check that the server is up and that --base-url is right."

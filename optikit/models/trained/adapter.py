@@ -37,7 +37,7 @@ class Adapted(TrainedModel):
         attention, feed_forward = (list(filter(end.search, modules)) for end in (ATTENTION, FEED_FORWARD))
         if not attention or len(attention) != len(feed_forward):
             raise Refused(
-                f"adapter does not know where the blocks of a {self.network.config.model_type} model end. "
+                f"The method adapter does not know the layers of a {self.network.config.model_type} model. "
                 "Use lora or finetune."
             )
         for module in modules.values():

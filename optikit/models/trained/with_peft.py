@@ -84,7 +84,9 @@ class Prefixed(PeftTrained):
     def _config(self, task_type: str) -> peft.PeftConfig:
         seq2seq = self.network.config.is_encoder_decoder
         if not (seq2seq or shares_prefix(self.network)):
-            raise Refused(f"{self.name} keeps no keys and values for a prefix to join. Use finetune or head.")
+            raise Refused(
+                f"{self.name} has no attention cache, which prefix-tuning needs. Use finetune or head."
+            )
         # peft guesses these sizes from the config, and for T5 it guesses wrong.
         _, _, state = next(self._scorer_kind(self.network, self.batch_size).read_stems([(0, 0)]))
         layers = (state.cache.self_attention_cache if seq2seq else state.cache).layers

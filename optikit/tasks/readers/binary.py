@@ -50,7 +50,7 @@ def read_parquet(path: Path) -> Table:
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} does not open as Parquet ({error}). Save it again.") from error
     if len(set(read.column_names)) < read.num_columns:
-        raise InputError(f"{path} has two columns of one name. Rename one.")
+        raise InputError(f"{path} has two columns with the same name. Rename one.")
     # pandas saves its row numbers as a column, and Hugging Face the words of numbered classes beside them.
     table = Table(
         str(path), {k: x for k, x in read.to_pydict().items() if not k.startswith("__index_level_")}

@@ -63,9 +63,9 @@ def _by_path(name: str, content: Json, path: str, lists: list[str]) -> list[Any]
     try:
         found = search(path, content)
     except ValueError as error:
-        found, cause = None, f", which fails as a path ({error})"
+        found, cause = None, f", which fails as a JMESPath ({error})"
     if not (isinstance(found, list) and found):
-        fix = choices(path, lists) if lists else "A path into a list of records starts as in [].rows[]."
+        fix = choices(path, lists) if lists else "If the file is a list, start with [], as in [].rows[]."
         raise InputError(f"{name} has no records under {path!r}{cause}. {fix}")
     if any(isinstance(x, list) and x and all(isinstance(y, Mapping) for y in x) for x in found):
         raise InputError(f"{name} has lists of records under {path!r}. End the path with [] to join them.")

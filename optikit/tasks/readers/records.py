@@ -23,7 +23,7 @@ def read_json_lines(path: Path, layout: Layout) -> Table:
             records.append(parse_json(line, path, number))
             if type(records[-1]) is not type(records[0]) or type(records[0]) not in KINDS:
                 kind = KINDS.get(type(records[0]), "object")
-                raise InputError(f"{path}, line {number}, is no JSON {kind}. Put one record on each line.")
+                raise InputError(f"{path}, line {number}, is not a JSON {kind}. Put one record on each line.")
     return read_json(path, records, layout)
 
 
@@ -50,7 +50,7 @@ def _from_lists(name: str, rows: list[list[Any]], layout: Layout) -> Table:
     for number, row in enumerate(rows, 1):
         if len(row) != width:
             raise InputError(
-                f"{name}: record {number} has {len(row)} items and the first {width}. Give each as many."
+                f"{name}: record {number} has {len(row)} items, but the first has {width}. Make them equal."
             )
     names = [plain_name(cell) for cell in rows[0] if isinstance(cell, str)]
     usual = not any(set(names).isdisjoint(role) for role in (INPUT_NAMES, LABEL_NAMES))
@@ -72,7 +72,7 @@ def from_python(source: Any, layout: Layout) -> Table:
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         require_size(IN_PYTHON, len(source))
         if not source.columns.is_unique:
-            raise InputError("The data frame has two columns of one name. Rename one.")
+            raise InputError("The data frame has two columns with the same name. Rename one.")
         cells = source.astype(object).where(source.notna(), None)
         return Table(IN_PYTHON, {str(key): cells[key].tolist() for key in cells})
     if isinstance(source, Mapping):
@@ -82,11 +82,12 @@ def from_python(source: Any, layout: Layout) -> Table:
         ):
             return Table(IN_PYTHON, {str(key): list(cells) for key, cells in source.items()})
         raise InputError(
-            f"The keys {', '.join(map(str, source))} are no columns of one length. Of splits, give one."
+            f"The keys {', '.join(map(str, source))} are not columns of equal length. "
+            "If they are the splits of a data set, give just one of them."
         )
     if not isinstance(source, Iterable):
         raise InputError(
-            f"{source!r:.60} is no table. Give a file, a list of records, a data frame or a dataset."
+            f"{source!r:.60} is not a table. Give a file, a list of records, a data frame or a dataset."
         )
     records, key = find_records(IN_PYTHON, list(map(_as_record, source)), layout.records_key)
     return _from_records(IN_PYTHON, list(map(_as_record, records)), key)
@@ -99,7 +100,7 @@ def _as_record(row: Any) -> Mapping[str, Any]:
         return {"input": row}
     if isinstance(row, Sequence) and len(row) == 2:
         return {"input": row[0], "label": row[1]}
-    raise InputError(f"{row!r:.60} is no row. Give a dictionary, or a pair of an input and a label.")
+    raise InputError(f"{row!r:.60} is not a row. Give a dictionary, or a pair of an input and a label.")
 
 
 def _from_records(name: str, records: Sequence[Mapping[str, Any]], records_key: str) -> Table:
