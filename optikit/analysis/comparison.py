@@ -9,7 +9,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from optikit.analysis.ranks import ranking
+from optikit.analysis.lead import Lead, lead_of
+from optikit.analysis.ranks import ranking, sign_test
 from optikit.analysis.statistics import LEVEL, Interval, Sample, holm, paired, t_interval
 from optikit.core.budget import Budget, Spend, StopReason
 from optikit.core.errors import InputError, choices
@@ -100,6 +101,9 @@ class Comparison:
     """One row for each method, with its `name`, its `values` by task, its `mean` and its `gain`."""
     notes: list[str]
     """Remarks for the reader, such as which seeds or tasks were left out."""
+    lead: Lead | None = None
+    """Which method did `best`, the `runner_up`, the distance between them as `value`, and whether the lead is
+    `established`. It is `None` unless two methods have a mean or a rank."""
 
     def __repr__(self) -> str:
         rows, tasks = (
@@ -180,8 +184,7 @@ def _compare(runs: list[Result], baselines: list[str], significance_test: Signif
     for row in whole:
         _add_summary(row, scored, averaged and t_interval(list(samples[row.name].values())), table.numeric)
     _add_gains(table, samples, {row.name for row in whole}, averaged)
-    if table.numeric:
-        _add_ranks(table, whole, scored)
+    lead = _lead_in_means(table, samples, whole) if averaged else _add_ranks(table, whole, scored)
     if left_out := sorted({run.seed for run in runs} - set(seeds)):
         table.notes.append(
             f"Seeds left out, since too few methods have run them: {', '.join(map(str, left_out))}."
@@ -191,7 +194,7 @@ def _compare(runs: list[Result], baselines: list[str], significance_test: Signif
             f"Tasks left out of every mean, since no method has a value: {', '.join(unscored)}."
         )
     table.notes.extend(_version_notes(table.runs))
-    return table
+    return replace(table, lead=lead)
 
 
 def _cells(runs: list[Result]) -> dict[tuple[str, str], dict[int, Result]]:
@@ -267,7 +270,6 @@ def _add_summary(row: Row, tasks: list[str], mean: Interval | Literal[False], nu
 def _add_gains(
     table: Comparison, samples: dict[str, dict[str, Sample]], whole: set[str], averaged: bool
 ) -> None:
-    signs = {run.task: -1 if run.lower_is_better else 1 for run in table.runs if run.finished}
     base, rows = samples[table.baseline], {row.name: row for row in table.rows}
     overall: dict[str, Interval] = {}
     by_task: defaultdict[str, dict[str, Interval]] = defaultdict(dict)
@@ -275,8 +277,7 @@ def _add_gains(
         tasks = [task for task in own if task in base]
         if name == table.baseline or not tasks:
             continue
-        differences = [replace(own[t], values=signs[t] * (own[t].values - base[t].values)) for t in tasks]
-        mean, each = paired(differences, table.significance_test)
+        mean, each = _paired_gains(table, own, base)
         for task, interval in zip(tasks, each, strict=True):
             by_task[task][name] = interval
         if {name, table.baseline} <= whole:
@@ -291,13 +292,49 @@ def _add_gains(
             rows[name].task_gains[task] = gain
 
 
-def _add_ranks(table: Comparison, rows: list[Row], tasks: list[str]) -> None:
-    signs = {run.task: 1 if run.lower_is_better else -1 for run in table.runs if run.finished}
-    losses = {row.name: [signs[task] * row.values[task] for task in tasks] for row in rows}
-    if found := ranking(losses, table.baseline):
-        for row in rows:
-            row.mean_rank, row.sign_p_holm = found.mean_ranks[row.name], found.sign_p_holm.get(row.name)
-            row.friedman_p = found.friedman_p
+def _signs(table: Comparison) -> dict[str, int]:
+    """Return the factor for each task that makes a higher value the better one."""
+    return {run.task: -1 if run.lower_is_better else 1 for run in table.runs if run.finished}
+
+
+def _paired_gains(
+    table: Comparison, own: dict[str, Sample], other: dict[str, Sample]
+) -> tuple[Interval, list[Interval]]:
+    """Return one method's mean gain over another, and its gain on each task that both have."""
+    signs = _signs(table)
+    differences = [
+        replace(sample, values=signs[task] * (sample.values - other[task].values))
+        for task, sample in own.items()
+        if task in other
+    ]
+    return paired(differences, table.significance_test)
+
+
+def _lead_in_means(table: Comparison, samples: dict[str, dict[str, Sample]], rows: list[Row]) -> Lead | None:
+    def p_of(name: str, other: str) -> float | None:
+        gain, _ = _paired_gains(table, samples[name], samples[other])
+        return gain.p if gain.value > 0 else None
+
+    signs = _signs(table)
+    merits = {row.name: fmean(signs[task] * x for task, x in row.values.items()) for row in rows}
+    return lead_of(merits, table.baseline, p_of)
+
+
+def _add_ranks(table: Comparison, rows: list[Row], tasks: list[str]) -> Lead | None:
+    """Rank the methods over several functions, and return the lead of the one that ranks best."""
+    signs = _signs(table)
+    losses = {row.name: [-signs[task] * row.values[task] for task in tasks] for row in rows}
+    if not (found := ranking(losses, table.baseline)):
+        return None
+    for row in rows:
+        row.mean_rank, row.sign_p_holm = found.mean_ranks[row.name], found.sign_p_holm.get(row.name)
+        row.friedman_p = found.friedman_p
+
+    def p_of(name: str, other: str) -> float | None:
+        wins, p = sign_test(losses[name], losses[other])
+        return p if wins else None
+
+    return lead_of({name: -rank for name, rank in found.mean_ranks.items()}, table.baseline, p_of)
 
 
 def _gains_with_verdicts(intervals: dict[str, Interval]) -> dict[str, Gain]:

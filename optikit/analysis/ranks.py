@@ -30,15 +30,18 @@ def ranking(losses: Mapping[str, Sequence[float]], baseline: str) -> Ranking | N
     # SciPy's own function needs three methods. This form of the statistic allows for ties.
     centred = ranks - (methods + 1) / 2
     statistic = (methods - 1) * (centred.sum(axis=1) ** 2).sum() / ((centred**2).sum() or 1)
-
-    def sign_p(name: str) -> float:
-        signs = np.sign(np.subtract(losses[baseline], losses[name]))
-        wins, decided = int((signs > 0).sum()), int(np.count_nonzero(signs))
-        return float(stats.binomtest(wins, decided).pvalue) if decided else 1.0
-
     others = [name for name in losses if name != baseline and baseline in losses]
     return Ranking(
         dict(zip(losses, (ranks.sum(axis=1) / tasks).tolist(), strict=True)),
         float(stats.chi2.sf(statistic, methods - 1)),
-        dict(zip(others, holm(list(map(sign_p, others))), strict=True)),
+        dict(zip(others, holm([sign_test(losses[x], losses[baseline])[1] for x in others]), strict=True)),
     )
+
+
+def sign_test(losses: Sequence[float], other_losses: Sequence[float]) -> tuple[bool, float]:
+    """Return whether the first method wins on more tasks than it loses on, and the two-sided p of that."""
+    from scipy import stats
+
+    signs = np.sign(np.subtract(other_losses, losses))
+    wins, decided = int((signs > 0).sum()), int(np.count_nonzero(signs))
+    return 2 * wins > decided, float(stats.binomtest(wins, decided).pvalue) if decided else 1.0

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from optikit.analysis.pairs import quality_of
-from optikit.report.text import digits
+from optikit.report.numbers import digits
 from optikit.results.result import Result
 
 MAX_ROWS_NAMED = 10

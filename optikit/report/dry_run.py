@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from optikit.report.sheets import NONE, Section, Sheet, describe_settings, short_names
-from optikit.report.text import duration
+from optikit.report.names import describe_settings, short_names
+from optikit.report.numbers import duration
+from optikit.report.sheets import NONE, Section, Sheet
 from optikit.study.estimate import Estimate
 
 
@@ -39,8 +40,7 @@ def dry_run_sections(runs: Sequence[Estimate]) -> list[Section]:
 
 
 def _sheet(runs: list[Estimate]) -> Sheet:
-    tasks = list(dict.fromkeys(run.task for run in runs))
-    short = dict(zip(tasks, short_names(tasks), strict=True))
+    short = short_names(list(dict.fromkeys(run.task for run in runs)))
 
     def cost(run: Estimate) -> list[str]:
         if run.state != "to run":

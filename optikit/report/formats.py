@@ -10,9 +10,10 @@ from dataclasses import asdict
 from optikit.analysis.comparison import Comparison, Gain, Row
 from optikit.core.errors import InputError, choices
 from optikit.core.storage import FORMAT, Json
+from optikit.report.comparison import comparison_sections
 from optikit.report.contents import Contents, contents_of
 from optikit.report.pairs import pair_record, pair_section
-from optikit.report.sheets import Section, Sheet, sections
+from optikit.report.sheets import Section, Sheet
 from optikit.report.terminal import show_sections
 from optikit.report.text import as_inert, console, one_line
 from optikit.results.options import SignificanceTest
@@ -87,7 +88,7 @@ def render(
 
 
 def report_sections(contents: Contents) -> list[Section]:
-    return [*sections(contents.tables), *map(pair_section, contents.pairs)]
+    return [*comparison_sections(contents.tables), *map(pair_section, contents.pairs)]
 
 
 def _as_json(table: Comparison) -> Json:
@@ -100,7 +101,8 @@ def _as_json(table: Comparison) -> Json:
             "test_at": list(row.test_at.items()),
         }
 
-    return {**vars(table), "caps": asdict(table.caps), "rows": list(map(row_json, table.rows))}
+    rows, lead = list(map(row_json, table.rows)), table.lead and asdict(table.lead)
+    return vars(table) | {"caps": asdict(table.caps), "rows": rows, "lead": lead}
 
 
 def _csv(records: Sequence[dict[str, Json]]) -> str:
@@ -157,18 +159,19 @@ def _markdown(shown: Sequence[Section]) -> Iterator[str]:
 
     for section in shown:
         yield f"## {text(section.title)}"
-        for sheet in section.sheets:
+        for sheet in [*section.sheets, *section.details]:
             header, *rows = (line(map(text, row)) for row in [sheet.header, *sheet.rows])
             yield f"### {text(sheet.title)}"
             yield "\n".join([header, line(["---", *["---:"] * (len(sheet.header) - 1)]), *rows])
             # A note can begin with a method's name, which must not begin a list.
             yield from (re.sub(r"^\s*(\d*)([-+.)=])", r"\1\\\2", text(note)) for note in sheet.notes)
-            yield from (f"**{text(line)}**" for line in sheet.conclusions)
+            if sheet.conclusions:
+                yield f"**{text(' '.join(sheet.conclusions))}**"
 
 
 def _latex(shown: Sequence[Section]) -> Iterator[str]:
     for section in shown:
-        yield from (_latex_table(sheet, section.title) for sheet in section.sheets)
+        yield from (_latex_table(sheet, section.title) for sheet in [*section.sheets, *section.details])
 
 
 def _latex_table(sheet: Sheet, setting: str) -> str:

@@ -8,8 +8,9 @@ from pathlib import Path
 import jinja2
 
 from optikit.report.contents import Contents
+from optikit.report.names import short_names
 from optikit.report.plots import pictures
-from optikit.report.sheets import Section, short_names
+from optikit.report.sheets import Section
 from optikit.report.single import describe_step
 from optikit.report.text import changes, safe
 
@@ -25,7 +26,7 @@ def page(contents: Contents, sections: Sequence[Section]) -> str:
         pictures=lambda table: [
             (x.title, base64.b64encode(x.content).decode()) for x in (pictures(table, "svg") if table else ())
         ],
-        short=lambda table: dict(zip(table.tasks, short_names(table.tasks), strict=True)),
+        short=lambda table: short_names(table.tasks),
         changes=cache(changes),
         describe_step=describe_step,
     )

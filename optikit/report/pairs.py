@@ -6,16 +6,17 @@ from dataclasses import asdict
 from optikit.analysis.pairs import Pair, Pairs
 from optikit.core.storage import Json
 from optikit.report.checks import about_seen_rows
-from optikit.report.real_mix import interval
-from optikit.report.sheets import NONE, Section, Sheet, real_mix_table, run_remarks
-from optikit.report.text import digits
+from optikit.report.numbers import digits
+from optikit.report.real_mix import interval, real_mix_table
+from optikit.report.remarks import run_remarks
+from optikit.report.sheets import NONE, Section, Sheet
 
 
 def pair_section(table: Pairs) -> Section:
     run = (table.best or table.pairs[0]).run
     rows = f", {len(run.test_labels):,} test rows" * bool(run.test_labels)
     mixed = real_mix_table([(name_of(pair), [pair.run]) for pair in table.pairs], "Pair")
-    return Section(f"Prompts and models on {table.task}{rows}", [*mixed, _sheet(table)])
+    return Section(f"Prompts and models on {table.task}{rows}", [_sheet(table)], mixed)
 
 
 def name_of(pair: Pair) -> str:

@@ -19,8 +19,8 @@ from optikit.analysis.targets import TARGETS, has_optimum, share_reached
 from optikit.core.errors import InputError, choices
 from optikit.prompts.edit_space import ALL_EDITS
 from optikit.report.contents import contents_of
+from optikit.report.names import short_names, table_title
 from optikit.report.pair_plot import draw_pairs
-from optikit.report.sheets import heading, short_names
 from optikit.report.text import one_line
 from optikit.results.options import SignificanceTest
 from optikit.results.result import Result
@@ -93,7 +93,7 @@ def pictures(table: Comparison | Pairs, format: str) -> Iterator[Picture]:
     from matplotlib.figure import Figure
 
     plots: dict[str, Any] = {"pairs": draw_pairs} if isinstance(table, Pairs) else PLOTS
-    about = f"Task: {table.task}" if isinstance(table, Pairs) else heading(table)
+    about = f"Task: {table.task}" if isinstance(table, Pairs) else table_title(table)
     for name, draw in plots.items():
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             # An SVG's text is drawn by its viewer's fonts, which have the glyphs that matplotlib's lack.
@@ -113,7 +113,7 @@ def _curves(figure: "Figure", table: Comparison) -> str | None:
     tasks = table.tasks[:MAX_PANELS]
     across = min(len(tasks), 3 if len(tasks) > 4 else 2)
     down, lines = -(-len(tasks) // across), {}
-    for position, (task, name) in enumerate(zip(tasks, short_names(tasks), strict=True), 1):
+    for position, (task, name) in enumerate(short_names(tasks).items(), 1):
         axes, drawn = figure.add_subplot(down, across, position, title=_label(name)), []
         axes.set_xlabel("Queries" if position > len(tasks) - across else "")
         for row, look in _row_styles(table):
@@ -222,7 +222,7 @@ def _sensitivity(figure: "Figure", table: Comparison) -> str | None:
         return None
     axes, marks = figure.add_subplot(ylabel="Gain over the run's own start"), {}
     axes.set_xlabel("Standard deviation of the first iteration's scores")
-    short = dict(zip(table.tasks, short_names(table.tasks), strict=True))
+    short = short_names(table.tasks)
     for row, look in _row_styles(table):
         if found := points.get(row.name, {}):
             x, y = zip(*found.values(), strict=True)

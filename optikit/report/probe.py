@@ -2,7 +2,8 @@
 
 from rich.console import Console
 
-from optikit.report.text import duration, facts, heading, plain
+from optikit.report.numbers import duration
+from optikit.report.text import facts, heading, plain
 from optikit.results.probe import Probe
 
 # Rules of thumb, in points. A bias under this is about what chance gives on 100 examples.

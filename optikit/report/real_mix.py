@@ -1,11 +1,14 @@
 """Reports a prompt's figures at the file's own mix of labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from statistics import fmean
 
-from optikit.report.sheets import NONE, REAL_MIX, Sheet
+from optikit.report.sheets import NONE, Sheet
 from optikit.results.findings import Figure, RealMix
 from optikit.results.result import Result
 
+REAL_MIX = "At the file's own mix of labels"
 MAX_RARE_LABELS = 3
 
 
@@ -30,6 +33,31 @@ def real_mix_sheet(run: Result) -> Sheet:
     return Sheet(
         REAL_MIX, ["Figure", *(["Before", "After"] if searched else ["Value"]), "95% interval"], rows, notes
     )
+
+
+def real_mix_table(rows: Sequence[tuple[str, Sequence[Result]]], kind: str) -> list[Sheet]:
+    """Return a sheet for those rows whose runs were tested at another mix than their file's, if any."""
+
+    def figures(run: Result) -> dict[str, Figure]:
+        assert run.real_mix is not None
+        if own := run.real_mix.labels.get(run.positive or ""):
+            return {"Precision": own.precision, "Recall": own.recall, "F1": own.f1}
+        return {"Accuracy": run.real_mix.accuracy, "Macro-F1": run.real_mix.macro_f1}
+
+    def cell(some: list[Figure]) -> str:
+        if not some or some[0].low is None:
+            return f"{fmean(x.value for x in some):.1f}" if some else NONE
+        return "{:.1f} ({:.0f} to {:.0f})".format(*map(fmean, zip(*map(astuple, some), strict=True)))
+
+    found = {name: list(map(figures, runs)) for name, runs in rows if all(run.real_mix for run in runs)}
+    header = list(dict.fromkeys(key for seeds in found.values() for key in seeds[0]))
+    cells = [
+        [name, *(cell([x[key] for x in seeds if key in x]) for key in header)]
+        for name, seeds in found.items()
+    ]
+    averaged = " Figures and ends are means over the seeds." * any(seeds[1:] for seeds in found.values())
+    note = f"The test rows are weighted by their labels' shares of the file, with 95% intervals.{averaged}"
+    return [Sheet(REAL_MIX, [kind, *header], cells, [note])] if found else []
 
 
 def interval(figure: Figure, places: int = 1) -> str:

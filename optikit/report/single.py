@@ -18,7 +18,8 @@ from optikit.prompts.vectors import in_words
 from optikit.report.caveats import about_copies, not_carried, only_in_messages
 from optikit.report.checks import about_seen_rows
 from optikit.report.confidence import why_no_probabilities
-from optikit.report.text import digits, duration, facts, heading, one_line, plain, word_diff
+from optikit.report.numbers import digits, duration
+from optikit.report.text import facts, heading, one_line, plain, word_diff
 from optikit.report.verdict import show_details, show_verdict
 from optikit.results.folder import PROMPT, PROMPTS
 from optikit.results.refusals import about_refusals

@@ -12,8 +12,6 @@ from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
-from optikit.results.result import Result
-
 # Control characters, and those that reverse the direction of what follows.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNWRAPPED = 100_000
@@ -122,18 +120,3 @@ def word_diff(before: str, after: str) -> Text:
     marks = {"kept": ("", "", ""), "deleted": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
     parts = ((words, *marks[kind]) for kind, words in changes(before, after))
     return Text.assemble(*(plain(left + words + right, style) for words, left, right, style in parts))
-
-
-def digits(run: Result) -> int:
-    """Return how many decimals to show. A user's metric may run from 0 to 1, and then needs more."""
-    return (
-        3
-        if max(abs(run.test_value or 0), abs(run.start_test_value or 0)) <= 1 and run.test_value_parts
-        else 1
-    )
-
-
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

@@ -9,10 +9,11 @@ from optikit.prompts.metrics import recalls
 from optikit.report.caveats import not_carried, only_in_messages
 from optikit.report.checks import check_verdict, shortening_verdict
 from optikit.report.confidence import coverage_sheet
+from optikit.report.numbers import digits
 from optikit.report.real_mix import real_mix_sheet
 from optikit.report.sheets import Sheet
 from optikit.report.terminal import show_sheet
-from optikit.report.text import digits, facts, heading, one_line, plain
+from optikit.report.text import facts, heading, one_line, plain
 from optikit.results.result import Result
 
 NO_LABEL = "(no label)"

@@ -62,11 +62,11 @@ def test_a_real_gain_is_established_and_chance_is_not():
     assert better.gain.p_holm == pytest.approx(2 * better.gain.p) and better.gain.low > 0
     assert better.gain.value == pytest.approx(better.mean.value - table.rows[0].mean.value)
     assert optikit.summarise(runs, "calibrate")[0].rows[0].gain.verdict == "worse"
-    assert "a difference is not established" in render(runs) and "Detects" in render(runs)
+    assert "Unclear means that it may be chance" in render(runs) and "Detects" in render(runs)
 
 
 def test_one_seed_speaks_of_the_prompts():
-    assert "of these prompts, not of the methods" in render(study("a", ["no-search", "calibrate"], seeds=1))
+    assert "compares the prompts that were found" in render(study("a", ["no-search", "calibrate"], seeds=1))
 
 
 def test_functions_gain_in_their_own_direction_and_have_no_mean():
@@ -112,7 +112,13 @@ def test_csv_has_numbers_as_numbers_and_no_formula(odd_runs):
 def test_markdown_parses_to_plain_text_in_whole_tables(odd_runs):
     tokens = MarkdownIt("gfm-like", {"linkify": False}).parse(render(odd_runs, "markdown"))
     inline = [token for token in tokens if token.type == "inline"]
-    assert {child.type for token in inline for child in token.children} == {"text"}
+    assert {child.type for token in inline for child in token.children} == {
+        "text",
+        "strong_open",
+        "strong_close",
+    }
+    [bold] = (token for token in inline if token.children[1:])
+    assert [child.content[:8] for child in bold.children] == ["", "", "Verdict:", "", ""]
     assert {token.tag for token in tokens} == {
         "",
         "h2",

@@ -1,0 +1,43 @@
+"""Whether the method that came first is really the best."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from optikit.analysis.statistics import LEVEL
+
+# Means that agree to this many digits differ only by rounding.
+DIGITS = 12
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The method that did best in a table, and how far it is ahead."""
+
+    best: str
+    runner_up: str
+    value: float
+    """The distance between the two, in the metric's units or, over several functions, in mean rank."""
+    established: bool
+    """Whether `best` beats every other method by more than chance."""
+
+
+def lead_of(
+    merits: Mapping[str, float], baseline: str, p_of: Callable[[str, str], float | None]
+) -> Lead | None:
+    """Return the lead of the method with the highest merit. The baseline wins a tie.
+
+    The winner is known only after the test set has been seen, so it had many chances to be lucky. A false
+    lead needs one of the other methods to beat the truly best one, and each p is multiplied by their number.
+
+    Args:
+        merits: A figure for each method, of which higher is better.
+        baseline: The name of the table's baseline.
+        p_of: Gives the two-sided p of one method's gain over another, or `None` if it shows no gain.
+    """
+    if len(merits) < 2:
+        return None
+    rounded = {name: float(f"{merit:.{DIGITS}g}") for name, merit in merits.items()}
+    best, *others = sorted(rounded, key=lambda name: (-rounded[name], name != baseline))
+    p_values = (p_of(best, other) for other in others)
+    established = all(p is not None and p * len(others) < LEVEL for p in p_values)
+    return Lead(best, others[0], rounded[best] - rounded[others[0]], established)
