@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 PYTEST := OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -p xdist -p hypothesispytest \
 	--numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-oldest lint docs constraints
+.PHONY: demo test test-oldest lint docs site constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/optikit compare demo
@@ -28,8 +28,12 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-docs: $(VENV)/.installed
-	$(BIN)/python scripts/options_page.py > docs/options.md
+docs: $(VENV)/.installed-dev
+	$(BIN)/python -m scripts.references
+	$(MAKE) site
+
+site: $(VENV)/.installed-dev
+	$(BIN)/mkdocs build --strict
 
 # torch is left out, since its build depends on the machine.
 constraints: $(VENV)/.installed-dev

@@ -2,13 +2,14 @@
 
 import inspect
 import re
-import runpy
 from pathlib import Path
 
 import pytest
+import references
 from releases.interface import OPTIONS, flags, result_fields, study_keys
 
 import optikit
+import optikit.testing
 from optikit.core.registry import method_names
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -20,10 +21,15 @@ def named_in(*pages):
 
 
 @pytest.mark.parametrize("name", optikit.__all__)
-def test_an_export_has_a_docstring_and_is_in_the_docs(name):
+def test_an_export_has_a_docstring(name):
     about = getattr(optikit, name).__doc__
     assert about and not about.startswith(f"{name}(")  # Which is what a dataclass makes up.
-    assert name in named_in("python.md")
+
+
+def test_the_reference_lists_each_public_name_once():
+    listed = " ".join(references.api.SECTIONS.values()).split()
+    public = [*optikit.__all__, *(f"testing.{name}" for name in optikit.testing.__all__)]
+    assert sorted(listed) == sorted(public), "Mend SECTIONS in scripts/references/api.py."
 
 
 def test_every_field_of_a_run_and_every_method_is_in_the_docs():
@@ -50,9 +56,9 @@ def test_a_function_names_its_keywords_describes_each_and_gives_an_example(name)
     assert "Example:" in function.__doc__
 
 
-def test_the_page_of_options_is_up_to_date():
-    page = runpy.run_path(str(DOCS.parent / "scripts" / "options_page.py"))["page"]()
-    assert (DOCS / "options.md").read_text(encoding="utf-8") == page, "Run `make docs`."
+def test_the_references_are_up_to_date():
+    stale = [file.name for file, text in references.pages().items() if file.read_text("utf-8") != text]
+    assert not stale, "Run `make docs`, and commit docs/reference."
 
 
 @pytest.mark.parametrize(

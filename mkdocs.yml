@@ -1,0 +1,87 @@
+site_name: optikit
+site_description: Improve a language model's prompt without gradients, and know whether the gain is real
+# Each page is a file, so the site also opens from a folder, with no server.
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false  # The theme would fetch its fonts from another site.
+  icon:
+    logo: material/tune-variant
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+    - toc.follow
+extra_css:
+  - manual.css
+hooks:
+  - scripts/site_hooks.py
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+      # GitHub's rule, so that a link to a heading works in both places.
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Start here: index.md
+  - Concepts: concepts.md
+  - Tutorials:
+      - Compare methods: tutorials/compare.md
+      - Improve a system prompt: tutorials/system-prompt.md
+      - Optimize a program: tutorials/program.md
+      - Minimize a function: tutorials/minimize.md
+      - Write a strategy: tutorials/strategy.md
+  - Improving your prompts:
+      - your-prompt.md
+      - chat.md
+      - programs.md
+      - dspy.md
+      - decisions.md
+  - Data, models and metrics:
+      - tasks.md
+      - models.md
+      - served.md
+      - answers.md
+      - metrics.md
+  - Comparing methods:
+      - studies.md
+      - budget.md
+      - statistics.md
+      - methods.md
+      - rivals.md
+      - trained.md
+      - paper.md
+  - Minimizing functions:
+      - functions.md
+      - parallel.md
+  - Adding a strategy:
+      - strategies.md
+      - phrases.md
+      - architecture.md
+  - Measurements:
+      - results.md
+      - function-results.md
+      - speed.md
+  - Reference:
+      - commands.md
+      - reference/commands.md
+      - python.md
+      - reference/api.md
+      - reference/methods.md
+      - formats.md
