@@ -1,6 +1,6 @@
 site_name: optikit
 site_description: Improve a language model's prompt without gradients, and know whether the gain is real
-# Each page is a file, so the site also opens from a folder, with no server.
+# Each page is a file, so the site also opens from a folder. Only its search needs `mkdocs serve`.
 use_directory_urls: false
 
 theme:

@@ -7,6 +7,7 @@ study.toml. Python blocks are run, and so are the `optikit` commands of shell bl
 import json
 import re
 import shlex
+from functools import cache
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -28,12 +29,14 @@ DOCS = ROOT / "docs"
 PAGES = {"README.md": ROOT / "README.md"} | {
     file.relative_to(DOCS).as_posix(): file for file in sorted(DOCS.rglob("*.md"))
 }
-# tests/plugins runs the first two, and a test below runs each example of the references by itself.
+# tests/plugins runs the first two, and a test below runs the examples of the references.
 RUN_ELSEWHERE = ("strategies.md", "tutorials/strategy.md", "reference/")
 SAVE_AS = re.compile(r"\bas\s+`([\w./-]+\.\w+)`:$")
 COMMAND = re.compile(r"^optikit ([^>#\n]*)", re.MULTILINE)
 # These have tests of their own, which make a cluster and a parser.
 APART = re.compile("--cluster|parser=benepar")
+# These examples of the references need the reader's own program, or two different models.
+NEEDS_MORE = re.compile(r"find\(query\)|dspy\.|model=\[|compare demo")
 ROWS = [(f"parcel {n} is {word}", label) for n in range(40) for word, label in [("late", "A"), ("fine", "B")]]
 
 
@@ -57,6 +60,7 @@ def has_examples(page):
     )
 
 
+@cache
 def anchors_of(page):
     """Return the anchors that GitHub gives the page's headings."""
     tokens, anchors = tokens_of(page), []
@@ -154,6 +158,29 @@ def test_a_pages_examples_run(page, readers_files, made_small, server, capsys):
     assert ran
 
 
+def test_the_references_examples_run(readers_files, made_small, capsys):
+    """Each runs alone, on the files and the stored runs that the examples take for granted."""
+    Path("new_tickets.csv").write_bytes(Path("tickets.csv").read_bytes())
+    Path("study.toml").write_text('tasks = ["task109"]')
+    for name in "a.md", "b.md", "short.txt", "long.txt":
+        Path(name).write_text(f"Read this {name}. Say A or B.")
+    run_command('optimize tickets.csv --instruction "Name the team." --out runs/best', capsys)
+    optikit.compare("sphere", ["random", "local"], seeds=2, out="runs/study")
+    ran = set()
+    for page in sorted(DOCS.glob("reference/*.md")):
+        for language, code, _ in blocks_of(page):
+            # One seed is quicker, and a random model passes no check.
+            code = re.sub(r"(seeds[= ]|fail_under=)\d+", r"\g<1>1", code)
+            if language == "python" and not NEEDS_MORE.search(code):
+                exec(code, {"optikit": optikit})
+                ran.add(page.name)
+            for line in COMMAND.findall(code) if language == "sh" else ():
+                if not NEEDS_MORE.search(line):
+                    run_command(line, capsys)
+                    ran.add(page.name)
+    assert ran == {"api.md", "commands.md", "methods.md"}
+
+
 def run_command(line, capsys):
     line = re.sub(r"(--model \S+) --model \S+", r"\1", line)  # All names open one model here.
     # Another process would not have the small models.
@@ -170,6 +197,7 @@ def test_a_pages_links_lead_somewhere(page):
     for link in sorted(link for link in links if not link.startswith("http")):
         file, _, anchor = link.partition("#")
         target = PAGES[page].parent / file if file else PAGES[page]
-        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+        leaves_the_site = page != "README.md" and not target.resolve().is_relative_to(DOCS.resolve())
+        if leaves_the_site or not target.exists() or (anchor and anchor not in anchors_of(target)):
             broken.append(link)
     assert not broken
