@@ -204,10 +204,10 @@ def _cells(runs: list[Result]) -> dict[tuple[str, str], dict[int, Result]]:
     for run in runs:
         if data.setdefault(run.task, run.data_hash) != run.data_hash:
             raise InputError(
-                f"The runs on {run.task} differ in their rows or instruction. Report them apart."
+                f"The runs on {run.task} differ in their rows or instruction. Report them separately."
             )
         if run.test_set_hash and test_sets.setdefault(run.task, run.test_set_hash) != run.test_set_hash:
-            raise InputError(f"The runs on {run.task} differ in their test examples. Report them apart.")
+            raise InputError(f"The runs on {run.task} differ in their test examples. Report them separately.")
         if cells[run.title, run.task].setdefault(run.seed, run) is not run:
             raise InputError(f"{run.title} on {run.task} has two runs with seed {run.seed}. Drop one.")
     return dict(cells)

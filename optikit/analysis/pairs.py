@@ -8,11 +8,11 @@ from typing import Literal
 from optikit.analysis.comparison import sample_of
 from optikit.analysis.margins import in_units, worst_gain
 from optikit.analysis.statistics import t_interval
-from optikit.core.storage import digest
 from optikit.prompts.metrics import METRICS
 from optikit.prompts.options import DEFAULT_MARGIN, OF_ONE_LABEL
 from optikit.results.findings import Figure, RowCost
 from optikit.results.result import Result, notebook_display
+from optikit.results.settings import differences
 
 Basis = Literal["money", "tokens", "time"]
 UNKNOWN_COST = RowCost(None, None, None)
@@ -163,9 +163,4 @@ def _costs(pairs: Sequence[Pair], basis: Basis) -> list[tuple[float, float]]:
 
 def _model_name(run: Result, runs: Sequence[Result]) -> str:
     namesakes = [x.settings for x in runs if x.settings["model"] == run.settings["model"]]
-    own = [
-        f"{key.replace('_', ' ')} {x if len(str(x)) <= 30 else digest(x)[:4]}"
-        for key, x in run.settings.items()
-        if any(other.get(key) != x for other in namesakes)
-    ]
-    return ", ".join([run.settings["model"], *own])
+    return ", ".join([run.settings["model"], *differences(run.settings, namesakes)])

@@ -115,7 +115,9 @@ class AskTell:
             trials = [self._trial(self._log.ask(call)) for call in new]
         if len(new) < (count or 0) > (workers := self._log.settings["workers"]) and not self._has_warned:
             log.warning(
-                "The search prepares %d at once. For more, begin one with workers=%d.", workers, count
+                "This search prepares %d at once. For more trials, begin a new one with workers=%d.",
+                workers,
+                count,
             )
             self._has_warned = True
         return trials
@@ -129,7 +131,9 @@ class AskTell:
                 self._log.tell(number, output)
             elif (told := self._log.outputs[key]) != output:
                 was = "as failed" if isinstance(told, dict) else told
-                raise InputError(f"Trial {number} was already told, {was}, and that stands. Check the id.")
+                raise InputError(
+                    f"Trial {number} was already told, {was}, and that cannot be changed. Check the id."
+                )
 
     @property
     def pending(self) -> list[Trial]:
@@ -149,7 +153,10 @@ class AskTell:
         return len(self._log.asked) >= self._log.settings["budget"] or not self._advanced().wanted
 
     def result(self) -> Result:
-        """Return the best point so far, as `minimize` would. Once `done`, it is also saved in `out`."""
+        """Return the best point so far, as `minimize` would. Once `done`, it is also saved in `out`.
+
+        In a noisy search its `best` is `None` until some point has all of its repeats.
+        """
         search = self._advanced()
         with self._log.locked():
             told = [call for call in self._log.asked.values() if call.key in self._log.outputs]
@@ -224,4 +231,6 @@ class AskTell:
         except ValueError:
             return failure("a trial that was told as failed")
         except TypeError:
-            raise InputError(f"{value!r:.40} is no value. Give a number, or None if it failed.") from None
+            raise InputError(
+                f"{value!r:.40} is not a number. Give one, or None if the trial failed."
+            ) from None

@@ -59,7 +59,9 @@ def evaluate(arguments: EvaluateArguments) -> Result:
         )
     if least and 0 < least < 1 < max(result.test_value_parts or [100]):
         log.warning(
-            "The %s runs up to 100, so --fail-under %g is hardly a check.", result.metric_words, least
+            "The %s runs from 0 to 100, so --fail-under %g will nearly always pass.",
+            result.metric_words,
+            least,
         )
     return replace(result, fail_under=least)
 
@@ -69,7 +71,7 @@ def _for_result(arguments: EvaluateArguments, options: dict[str, Any]) -> tuple[
     [given] = read_given([arguments.result])
     if (run := given.stored) is None:
         raise InputError(
-            f"{given.name} is no stored result. Give the --out of optimize, or use --instruction-file."
+            f"{given.name} is not a stored result. Give the --out of optimize, or use --instruction-file."
         )
     if odd := [name for name in OWN_WORDING if options.get(name)]:
         raise InputError(f"A stored result has its own prompt. Drop --{odd[0].replace('_', '-')}.")
@@ -80,7 +82,7 @@ def _for_result(arguments: EvaluateArguments, options: dict[str, Any]) -> tuple[
         task = _program(arguments, given)
         options = {key: x for key, x in options.items() if key not in FileOptions.model_fields}
     elif arguments.program is not None:
-        raise InputError(f"{given.name} is not of a program. Drop --program.")
+        raise InputError(f"{given.name} did not optimize a program. Drop --program.")
     else:
         options = _metric_of(run, options) | {key: x for key, x in options.items() if x is not None}
     if "llm" in task.takes if isinstance(task, ProgramTask) else run.prompt and run.prompt.asks_model:
@@ -94,7 +96,8 @@ def _program(arguments: EvaluateArguments, given: Given) -> ProgramTask:
     """Return the program, with the new rows in place of its own if a file of them was given."""
     if (task := load_program(arguments.task if arguments.program is None else arguments.program)) is None:
         raise InputError(
-            f"{given.name} is of a program, whose code is not stored. Name it with --program file.py:name."
+            f"{given.name} optimized a program, whose code is not stored. "
+            "Name it with --program file.py:name."
         )
     if arguments.program is None or arguments.task is None:
         return task

@@ -46,7 +46,7 @@ def export(result: ResultSource, format: Format = "text") -> str | list[dict[str
     if copies := about_copies(run):
         log.warning("%s", copies)
     if not run.is_unchanged and run.gain_established is False:
-        log.warning("This prompt's gain over its start is not established. The original may be as good.")
+        log.warning("This prompt's gain over the original is not established. The original may be as good.")
     if format == "text":
         if turns := only_in_messages(run):
             log.warning("%s", turns)

@@ -79,7 +79,9 @@ def _default_method(out: str | PathLike[str] | None) -> str:
     if not others and is_installed_as(entry.spec, folder):
         return entry.spec
     specs = " and ".join(entry.spec for entry in held.values())
-    raise InputError(f"{out} holds runs of {specs}. Pass the method to go on with, or choose another out.")
+    raise InputError(
+        f"{out} holds runs of {specs}. Pass the method that you want to resume, or choose another out."
+    )
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def predict(arguments: PredictArguments) -> list[Any]:
             save(with_predictions(as_columns(rows), outputs, {}))
         return outputs
     if arguments.task is not None:
-        raise InputError("That run is not of a program. Drop --task.")
+        raise InputError("That run did not optimize a program. Drop --task.")
     table, words, chances = _predicted_words(result, arguments)
     stored = result.reading["stored_labels"]
     columns, said = with_predictions(table.columns, words, stored), [stored.get(word, word) for word in words]
@@ -108,7 +108,7 @@ def _program_outputs(
     """Return the rows, and the program's output for each."""
     if (task := load_program(arguments.task)) is None:
         raise InputError(
-            "That run is of a program, whose code is not stored. Name it with --task file.py:name."
+            "That run optimized a program, whose code is not stored. Name it with --task file.py:name."
         )
     if task.prompts.keys() != program.texts.keys():
         raise InputError(
@@ -118,7 +118,7 @@ def _program_outputs(
     if odd := sorted(arguments.given().keys() & {"answer", "system", "input_column"}):
         raise InputError(f"A program reads its own rows and replies. Drop --{odd[0].replace('_', '-')}.")
     if any(changes_in(result.sources.get(what), snapshot(x)) for what, x in task.sources.items()):
-        log.warning("%s is not as it was when that run was tested, so the gain may not hold.", task.name)
+        log.warning("%s has changed since that run was tested, so the gain may not hold.", task.name)
     given = arguments.given(ModelOptions)
     settings = Settings(
         cache=arguments.cache, **(model_options(result, given) if "llm" in task.takes else given)
@@ -131,7 +131,9 @@ def _program_outputs(
     by_row = dict(zip(distinct, found, strict=True))
     if failed := [(n, by_row[row]["error"]) for n, row in enumerate(rows, 1) if "error" in by_row[row]]:
         log.warning(
-            "Rows on which the program raised: %d. The first is row %d, with %s", len(failed), *failed[0]
+            "Rows on which the program raised an exception: %d. The first is row %d, with %s",
+            len(failed),
+            *failed[0],
         )
     if cut := sum("cut" in by_row[row] for row in rows):
         log.warning("Rows on which a reply was cut short: %d. See --reply-tokens.", cut)
@@ -225,7 +227,7 @@ def _require_the_same_model(result: Result, model: Model) -> None:
     now = Path(model.name).name, model.served, "reply" if by_reply else model.scoring
     if now != (Path(str(result.model)).name, "base_url" in result.settings, result.scoring):
         raise InputError(
-            f"That run's readout fits only {result.model}, run and scored as it was then. "
+            f"That run's readout fits only {result.model}, served and scored in the same way as then. "
             "Drop --model, or optimize again on the new one."
         )
 

@@ -48,7 +48,9 @@ def probabilities_of(
         chances = result.confidence.calibration.probabilities(scores)
     else:
         cause = "was calibrated on another model" if result.confidence else "has no calibration"
-        log.warning("That run %s, so these probabilities are the raw ones, and may be far too sure.", cause)
+        log.warning(
+            "That run %s, so these probabilities are the raw ones, and may be far too confident.", cause
+        )
         chances = softmax(scores)
     labels, sure = spelled_labels(result), confidences(scores, chances).round(DECIMALS).tolist()
     rows = {

@@ -5,8 +5,10 @@ its own copy of the search from the start, which pauses at the first value that 
 """
 
 import logging
+import threading
 import weakref
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any
@@ -63,15 +65,22 @@ class ToldSearch:
         """Return the result of the ended search, after storing it as `minimize` does, for the reports."""
         assert self.result is not None
         if self._trials.folder and not self.result.folder:
-            with self._trials.locked():
+            with self._trials.locked(), _failures_unlogged():
                 self.result = self._run(self._task(None), out=self._trials.folder)
         return self.result
 
     def so_far(self, told: list[Call]) -> Result:
         """Return the result of these calls, whether or not the method has seen them yet."""
-        settings, found = self.settings, self._run(self._task(None), method=_Told(calls=told))
+        with _failures_unlogged():
+            settings, found = self.settings, self._run(self._task(None), method=_Told(calls=told))
         names = {name: settings[name] for name in ("method", "method_id")}
         message = f"{len(told):,} of {settings['budget']:,} trials have been told."
+        all_failed = all(isinstance(self._trials.outputs[call.key], dict) for call in told)
+        if found.score is None and all_failed:
+            message += " All of them failed."
+        elif found.score is None and settings["noisy"]:
+            message += f" No point has a value yet, since each needs {settings['repeats']} trials."
+            found = replace(found, stop_reason=StopReason.DONE)
         return replace(found, **names, options={}, message=message)
 
 
@@ -104,6 +113,21 @@ class _Told(Method):
         for point, seed in self.calls:
             run.score(run.space.from_json(point), [seed])
         return StopReason.DONE
+
+
+@contextmanager
+def _failures_unlogged() -> Iterator[None]:
+    """The search logs a failed trial once. Going through the trials again must not repeat that."""
+    logger, thread = logging.getLogger(Call.__module__), threading.get_ident()
+
+    def is_from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    logger.addFilter(is_from_elsewhere)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_from_elsewhere)
 
 
 def _outside(point: Any) -> float:

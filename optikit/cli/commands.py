@@ -20,6 +20,7 @@ from optikit.report.dry_run import dry_run_sections
 from optikit.report.formats import report_sections
 from optikit.report.inspection import show_inspection
 from optikit.report.methods import show_methods
+from optikit.report.numbers import counted
 from optikit.report.probe import advice, show_probe
 from optikit.report.single import show_run
 from optikit.report.terminal import show_sections
@@ -53,7 +54,7 @@ def evaluate(flags: Namespace) -> int:
         return optimize(flags, "no-search")
     options, seeds = given(flags, arguments.EvaluateArguments), getattr(flags, "seeds", 1)
     if seeds != 1:
-        raise InputError("A check measures one prompt once. Drop --seeds.")
+        raise InputError("--result and --fail-under measure one prompt once. Drop --seeds.")
     with LiveLine().shown() as line:
         result = optikit.evaluate(**options, out_under=RUNS, monitor=line)
     if result.passed is False and flags.format != "table":
@@ -113,11 +114,10 @@ def predict(flags: Namespace) -> None:
     _write_data(printed.getvalue())
     if options.get("probabilities"):
         labels = [row["prediction"] for row in labels]
-    missing = (
-        f" ({labels.count(None):,} with no input, or no label in the reply, or refused, or an error)"
-        * (None in labels)
-    )
-    _tell(f"{len(labels):,} rows{missing}{f' are in {out}' if out else ''}")
+    _tell(f"{counted(len(labels), 'row')} {f'written to {out}' if out else 'answered'}.")
+    if blank := labels.count(None):
+        causes = "the input was empty, the reply named no label, or the row was refused or raised an error"
+        _tell(f"The prediction is blank in {counted(blank, 'row')}, where {causes}.")
 
 
 def export(flags: Namespace) -> None:

@@ -30,9 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Outage as error:
-        return _fail(f"{error} Nothing is lost: the same command goes on from there.", 1)
+        return _fail(f"{error} Nothing is lost: run the same command again to resume.", 1)
     except OSError as error:
-        return _fail(f"{error}. Put that right, and the same command resumes.", 1)
+        return _fail(f"{error}. Fix that, and run the same command again to resume.", 1)
     except KeyboardInterrupt as interruption:
         return 143 if isinstance(interruption, Terminated) else 130
 

@@ -163,7 +163,7 @@ class Job:
         except (Stop, Outage, InputError) as cut:
             if isinstance(cut, InputError) and not meter.total.money:
                 raise
-            advice = " Raise that cap, and the run goes on from there." * isinstance(cut, Stop)
+            advice = " Raise that cap, and the run resumes." * isinstance(cut, Stop)
             return replace(result, stop_reason=StopReason.FAILED, message=f"While testing: {cut}{advice}")
         except Exception as error:
             if result.stop_reason == StopReason.FAILED:

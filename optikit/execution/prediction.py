@@ -94,7 +94,7 @@ def answer_inputs(result: Result, settings: Settings, examples: list[Example], l
             "Replies that were cut short, and so give no prediction: %d. See --reply-tokens.", truncated
         )
     if cut:
-        log.warning("Inputs that lost their end to fit the model's context: %d.", cut)
+        log.warning("Inputs that were cut short to fit the model's context: %d.", cut)
     return outputs
 
 
@@ -131,7 +131,7 @@ def _saving(
         replies_file.unlink(missing_ok=True)
     replies, cache = SavedAnswers(replies_file), settings.shared_cache
     if replies.known and not kept:
-        log.warning("Going on from the answers that an unfinished call saved. To ask again, use --fresh.")
+        log.warning("Resuming from the answers that an unfinished call saved. To ask again, use --fresh.")
     functions = functions | ({"the model": model.source} if isinstance(model, FunctionModel) else {})
     before = {what: snapshot(function) for what, function in functions.items()}
     meter = Meter(limits.budget, folder and folder / BILL, replies, cache.refreshing() if fresh else cache)
@@ -141,14 +141,14 @@ def _saving(
         except Stop as stop:
             raise Outage(f"{stop.message} Raise that cap.") from None
         except KeyboardInterrupt as interruption:
-            interruption.add_note("The answers so far are saved, and the same command goes on from there.")
+            interruption.add_note("The answers so far are saved. Run the same command again to resume.")
             raise
         except Exception as error:
             if not isinstance(model, FunctionModel) or isinstance(error, Outage):
                 raise
             raise InputError(
                 f"{model.name} raised {error!r} after {limits.done:,} of {len(examples):,} inputs. "
-                "Mend that function, and the same command goes on from there."
+                "Fix that function, and run the same command again to resume."
             ) from error
         finally:
             if model.served and (total := meter.total).tokens:
@@ -188,6 +188,9 @@ def _folder_for(examples: list[Example], home: Path, fresh: bool) -> Path | None
     try:
         write_whole(folder / INPUTS, json.dumps({"inputs": sorted(inputs)}))
     except OSError as error:
-        log.warning("Answers are not saved on the way: %s. Set OPTIKIT_CACHE to another folder.", error)
+        log.warning(
+            "Answers cannot be saved, so this call cannot resume: %s. Set OPTIKIT_CACHE to another folder.",
+            error,
+        )
         return None
     return folder

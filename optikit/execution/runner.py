@@ -108,13 +108,19 @@ def _open(study: Study, folder: StudyFolder, jobs: list[Job], read: dict[Cell, R
     """Make the folder ready for the jobs, and say what is read from it or set aside."""
     folder.claim()
     if moved := folder.make_way():
-        why = f"Since {' and '.join(sorted(study.changes))} has changed," if study.reuses else "As was asked,"
+        why = (
+            f"Since {' and '.join(sorted(study.changes))} has changed,"
+            if study.reuses
+            else "Since new answers were asked for,"
+        )
         log.warning("%s stored runs are made again: %d. The first is kept as %s", why, len(moved), moved[0])
     for job in jobs:
         if job.folder and study.fresh:
             append_records(job.folder / FRESH, {})  # So that it passes over the cache when it resumes too.
     if folder.index.methods.keys() - study.index.methods.keys():
-        log.info("This table leaves out other methods. For all, run: optikit report %s", folder.path)
+        log.info(
+            "The folder holds more methods than this table. To see all, run: optikit report %s", folder.path
+        )
     if read:
         when = min(result.made_at or "" for result in read.values())
         made = (

@@ -29,8 +29,8 @@ def tracking(
         versions[what] = last[what]["version"] if changes == [] else digest(sorted(now.items()))[:16]
         if changes:
             log.warning(
-                "%s has changed (%s) since this unfinished work began. It resumes with the values that it "
-                "has. If those no longer hold, use --fresh.",
+                "%s has changed (%s) since this unfinished work began. It resumes with the earlier "
+                "answers. If those no longer hold, use --fresh.",
                 *(what.capitalize(), ", ".join(changes)),
             )
 

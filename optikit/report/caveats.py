@@ -19,19 +19,19 @@ def about_copies(run: Result) -> str | None:
 
 def not_carried(run: Result) -> str | None:
     if run.prompt and run.prompt.weights:
-        return "The text cannot carry this result's trained weights, and is not the result without them."
+        return "The prompt's text leaves out this result's trained weights, and does not work without them."
     if run.prompt and not run.prompt.asks_model:
-        return "This result reads a sentence encoder, and uses no prompt."
+        return "This result classifies with a sentence encoder, and uses no prompt."
     if run.text_test_value is not None:
         return (
-            f"The text cannot carry this result's {run.uses}: alone, its test {run.metric_words} is "
-            f"{run.text_test_value:.1f}, not {run.test_value:.1f}."
+            f"The prompt's text leaves out this result's {run.uses}. Pasted alone, its test "
+            f"{run.metric_words} is {run.text_test_value:.1f}, not {run.test_value:.1f}."
         )
     if run.prompt and run.prompt.vectors_only:
-        return "The text cannot carry this result's readout."
+        return "The prompt's text leaves out this result's readout."
     if run.prompt and run.start and run.prompt.labels != run.start.labels:
         words = shorten(", ".join(run.prompt.labels), 80, placeholder="…")
-        return f"The text cannot carry the words that are scored in place of your labels: {words}."
+        return f"The prompt's text leaves out the words that are scored in place of your labels: {words}."
     return None
 
 

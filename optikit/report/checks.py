@@ -27,7 +27,7 @@ def check_verdict(run: Result) -> str | None:
 
 def about_seen_rows(run: Result) -> str | None:
     if run.given and run.test_value is not None and run.seen_rows is None:
-        return "Its search may have seen some of these rows. Version 0.1.0 did not record which it saw."
+        return "The search may have seen some of these rows. Version 0.1.0 did not record which it saw."
     if not run.seen_rows:
         return None
     count = len(run.seen_rows)
@@ -37,7 +37,9 @@ def about_seen_rows(run: Result) -> str | None:
         if run.unseen_test_value is None
         else f"Without them the {run.metric_words} is {run.unseen_test_value:.{digits(run)}f}."
     )
-    return f"Its search saw {count:,} of these rows, which flatters it (data rows {named}). {without}"
+    return (
+        f"The search saw {count:,} of these rows (data rows {named}), so the value may be too high. {without}"
+    )
 
 
 def shortening_verdict(run: Result) -> str:

@@ -8,13 +8,14 @@ from optikit.results.result import Result
 def coverage_sheet(confidence: Confidence, weighted: bool) -> Sheet:
     rows = [[f"{x.answered:.0f}%", f"{x.accuracy:.1f}", f"{x.confidence:.4f}"] for x in confidence.coverage]
     notes = [
-        f"`optikit predict --probabilities` gives each row's confidence. Its calibration error on the test "
-        f"set is {confidence.error:.3f}, and that of the raw probabilities {confidence.raw_error:.3f}.",
+        "The model answers its most confident rows. `optikit predict --probabilities` gives the confidence.",
+        f"Confidence and accuracy differ by {confidence.error:.3f} on average (the calibration error), "
+        f"and by {confidence.raw_error:.3f} before calibration.",
         *["The rows are weighted to the file's own mix."] * weighted,
     ]
     return Sheet(
         "If a person checks the least confident rows",
-        ["Answered", "Accuracy", "Confidence from"],
+        ["Answered", "Accuracy", "Least confidence"],
         rows,
         notes,
     )

@@ -26,8 +26,8 @@ def dry_run_sections(runs: Sequence[Estimate]) -> list[Section]:
         duration(sum(seconds)) if len(seconds) == len(new) else NONE,
     ]
     notes = [
-        "These are upper estimates: patience often ends a search sooner, and the cache saves time.",
-        "Time is for one worker on this machine, with the tests and without helpers such as a paraphraser.",
+        "These are upper estimates: a search may stop early, and cached answers are faster.",
+        "Time is for one worker on this machine. It includes the tests, but no helper such as a paraphraser.",
     ]
     if money := sum(run.money for run in new):
         notes.append(f"At your prices it costs about {money:,.4g}, or more where each label takes a request.")

@@ -25,5 +25,5 @@ def _option_row(option: Json) -> tuple[str, str]:
         default = "+".join(map(str, default))
     name, text = option["name"], option["description"]
     if option["choices"]:
-        text += f" ({', '.join(option['choices'])})"
+        text += f" Choices: {', '.join(option['choices'])}."
     return name, text if default is None else f"{text} Default: {default}"

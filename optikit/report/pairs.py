@@ -61,9 +61,10 @@ def _sheet(table: Pairs) -> Sheet:
         ]
 
     notes = [
-        f"At worst is the least that the gain over the best can be. * marks one within {table.margin:g}.",
-        f"Tokens and ms are for one row{', and Money is for 1,000 rows' * priced}. Rows run together, so "
-        "a single reply takes longer.",
+        "At worst is how far a pair may truly be behind the best, allowing for chance.",
+        f"A * marks a pair that is established to be within {table.margin:g} of the best.",
+        f"Tokens and ms are for one row{', and Money is for 1,000 rows' * priced}. Rows are timed in "
+        "batches, so one reply alone takes longer.",
         *_remarks(table),
     ]
     return Sheet(
@@ -77,7 +78,7 @@ def _sheet(table: Pairs) -> Sheet:
 
 def _remarks(table: Pairs) -> Iterator[str]:
     for pair in table.pairs:
-        uses = [f"it uses its {pair.run.uses}, and so works through optikit alone."] * (
+        uses = [f"it uses its {pair.run.uses}, and so works only through optikit predict."] * (
             pair.run.uses not in (None, "text")
         )
         yield from (f"{name_of(pair)}: {remark}" for remark in [*run_remarks(pair.run), *uses])
@@ -95,7 +96,7 @@ def _choices(table: Pairs) -> Iterator[str]:
     if unclear := sum(
         not x.within_margin and x.gain is not None and x.gain > -table.margin for x in table.pairs
     ):
-        yield f"Other pairs that look as close, though more test rows must show it: {unclear}."
+        yield f"Other pairs that look within {table.margin:g}, but need more test rows to show it: {unclear}."
     if table.cheapest_by != "money" and any("base_url" in pair.run.settings for pair in table.pairs):
         yield "To choose by money, give --input-price and --output-price for each model."
 

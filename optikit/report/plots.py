@@ -234,7 +234,7 @@ def _sensitivity(figure: "Figure", table: Comparison) -> str | None:
                 axes.annotate(_label(short[task]), at, (4, 4), textcoords="offset points")
     axes.margins(0.12)
     _legend(figure, marks)
-    return "Sensitivity against gain, a mark a task"
+    return "Sensitivity against gain, with one mark for each task"
 
 
 PLOTS: dict[str, Callable[["Figure", Comparison], str | None]] = {

@@ -11,7 +11,7 @@ from typing import Any
 
 from optikit.core.errors import InputError
 from optikit.report.text import as_inert
-from optikit.tasks.files import native
+from optikit.tasks.values import native
 
 log = logging.getLogger(__name__)
 

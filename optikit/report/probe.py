@@ -23,12 +23,12 @@ def _on_searching(found: Probe) -> str:
     if found.sensitivity is None:
         edits = "The instruction allows too few edits for a search. Write a longer one."
     elif found.sensitivity >= found.noise / 2:
-        edits = "Edits move the score by much of its noise or more, so a search is worth a try."
+        edits = "Edits move the score by at least half of its noise, so a search is worth a try."
     else:
         edits = "Edits move the score by under half of its noise, so expect little from a search."
     if found.label_bias < BIASED:
         return edits
-    return f"--method calibrate corrects the bias for {found.score_size} queries. {edits}"
+    return f"--method calibrate corrects the label bias, at a cost of {found.score_size} queries. {edits}"
 
 
 def show_probe(console: Console, found: Probe) -> None:
@@ -40,10 +40,10 @@ def show_probe(console: Console, found: Probe) -> None:
         "Start": f"{found.score:.1f} balanced accuracy on {found.examples} examples",
         "Sensitivity": "none: the instruction allows too few edits"
         if found.sensitivity is None
-        else f"{found.sensitivity:.1f} points, the standard deviation of the edits' GrIPS scores ({scores})",
+        else f"{found.sensitivity:.1f} points, the standard deviation of the edits' scores ({scores})",
         "Label bias": f"{found.label_bias:.0f} points: {favourite!r} is {shares[favourite]:.0f}% of the "
         f"predictions and {gold[favourite]:.0f}% of the examples",
-        "Noise": f"{found.noise:.1f} points, the standard error on a score set of {found.score_size}",
+        "Noise": f"{found.noise:.1f} points, the standard error of a score on {found.score_size} examples",
         "Full search": f"up to {found.search_queries:,} queries, {found.search_tokens:,} tokens and about "
         f"{duration(60 * found.search_minutes)}",
     }

@@ -51,8 +51,8 @@ def run_remarks(run: Result) -> Iterator[str]:
     if run.unparsed:
         yield "some test replies named no label, and count as wrong."
     if run.failed_rows:
-        yield "the program raised on some test rows, which score lowest."
+        yield "the program raised an exception on some test rows, which get the lowest score."
     if not run.tokens_seen:
-        yield "the tokens of the program's own client were not seen."
+        yield "the program calls the model through its own client, so those tokens are not counted."
     if run.cut_inputs:
         yield "some inputs were cut to fit the model's context."

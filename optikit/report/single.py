@@ -26,8 +26,14 @@ from optikit.results.refusals import about_refusals
 from optikit.results.result import Result
 
 DOUBTS = {"cut": "Cut short", "unparsed": "Unparsed", "mention": "A mention"}
+FITS = {
+    "offsets": "fit offsets for the labels",
+    "readout": "fit a readout of the likeliest next tokens",
+    "states": "fit a readout of the hidden states",
+    "threshold": "fit a threshold for the positive label",
+}
 STOPS = {
-    StopReason.BUDGET: "The same command with a higher cap searches further.",
+    StopReason.BUDGET: "Run the same command with a higher cap to search further.",
     StopReason.PATIENCE: "The last iterations found nothing better.",
     StopReason.ITERATIONS: "The search made all its iterations.",
     StopReason.EXHAUSTED: "There was nothing new to try.",
@@ -70,8 +76,8 @@ def show_run(console: Console, result: Result) -> None:
         if turns := only_in_messages(result):
             console.print(plain(turns))
         if lost := not_carried(result):
-            other = "search anew with --method race:fit=none and another --out"
-            console.print(plain(f"{lost} Use `optikit predict`, or {other}."))
+            other = "search again with --method race:fit=none and another --out"
+            console.print(plain(f"{lost}\nUse `optikit predict`. For a prompt to paste, {other}."))
     elif result.folder and result.program:
         console.print(plain(f"\nThe prompts are in {Path(result.folder) / PROMPTS}"), soft_wrap=True)
         if turns := only_in_messages(result):
@@ -129,7 +135,9 @@ def _show_prompt(
         console.print(heading("Readout"))
         console.print(plain(f"The labels are read from {' and '.join(tokens + in_words(readout.vectors))}."))
     elif prompt.offsets:
-        console.print(heading("Offsets to add to the labels' log-probabilities (the text cannot carry them)"))
+        console.print(
+            heading("Offsets to add to the labels' log-probabilities (not part of the prompt's text)")
+        )
         console.print(
             facts((label, f"{x:+.3f}") for label, x in zip(prompt.labels, prompt.offsets, strict=True))
         )
@@ -139,6 +147,8 @@ def describe_step(step: Json) -> str:
     """Another method's steps can be any JSON."""
     if not (isinstance(step, dict) and step.keys() >= {"edit", "phrase"}):
         return str(step)
+    if step["edit"] == "fit" and (fit := FITS.get(str(step["phrase"]))):
+        return fit
     other = f" {'<->' if step['edit'] == 'swap' else '->'} {step['with']!r}" if "with" in step else ""
     where = f"{step['prompt']}: " if "prompt" in step else ""
     return f"{where}{step['edit']} {step['phrase']!r}{other}"
@@ -193,7 +203,7 @@ def figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         counted = f"A refused row counts as wrong. The test has {result.refused_rows}."
         yield "Refused", f"{about_refusals(result.refusals)} {counted}"
     if result.cut_inputs:
-        yield "Cut inputs", f"{result.cut_inputs} lost their end to fit the model's context"
+        yield "Cut inputs", f"{result.cut_inputs} inputs were cut short to fit the model's context"
     only_tested = bool(result.test_predictions) and not result.queries and result.test_seconds is not None
     yield from _spent_on_testing(result) if only_tested else _spent_on_searching(result)
     if result.reused:
@@ -204,10 +214,10 @@ def figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
     if result.adaptation:
         yield "Adapted", result.adaptation
     if result.in_place_of:
-        yield "Other model", f"{result.model} answers in place of {result.in_place_of}, which gave the start"
+        yield "Other model", f"{result.model} answers here. The start was tested on {result.in_place_of}"
     advice = STOPS.get(result.stop_reason)
     if result.planned_by_budget and result.stop_reason == StopReason.BUDGET:
-        advice = "It was planned for this budget, so a larger one starts a new run."
+        advice = "This method plans by its budget, so a larger one starts a new run."
     if not (result.given and result.finished):
         yield "Stopped", " ".join(filter(None, [f"{result.stop_reason}.", result.message, advice]))
 
@@ -218,14 +228,14 @@ def _spent_on_testing(result: Result) -> Iterator[tuple[str, str]]:
         tokens = "no tokens, since no language model is asked"
     elif not result.total_tokens:
         tokens = (
-            "nothing new, since every answer was in the cache" if result.tokens_seen else "tokens not seen"
+            "nothing new, since every answer was in the cache" if result.tokens_seen else "tokens not counted"
         )
     money = result.money + result.test_money
     yield "Spent", f"{tokens}, {f'{money:.4g} in money, ' * bool(money)}{duration(result.test_seconds or 0)}"
 
 
 def _spent_on_searching(result: Result) -> Iterator[tuple[str, str]]:
-    tokens = f"{result.tokens:,} tokens" if result.tokens or result.tokens_seen else "tokens not seen"
+    tokens = f"{result.tokens:,} tokens" if result.tokens or result.tokens_seen else "tokens not counted"
     language = f"{tokens}, {result.helper_calls} helper calls, " if result.model else ""
     yield "Spent", f"{result.queries:,} of {result.budget:,} queries, {language}{duration(result.seconds)}"
     if result.total_tokens:

@@ -20,7 +20,9 @@ NO_LABEL = "(no label)"
 # With more labels than these, the tables show only the largest changes and the commonest mistakes.
 MAX_RECALLS, MAX_MATRIX = 12, 8
 MAX_PARTS = 50
-OTHER_START = "But it did not start from your own prompt, which may be better. Compare it with no-search."
+OTHER_START = (
+    "But the search did not start from your own prompt, which may be better. Compare it with no-search."
+)
 
 
 def detail_sheets(run: Result) -> Iterator[Sheet]:

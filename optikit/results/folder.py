@@ -91,8 +91,9 @@ class StudyFolder:
             raise self._refusal(conflict)
         if held.may_differ_in_options(self.index):
             log.warning(
-                "It cannot be checked that the space's options are those of the runs in %s, and their values "
-                "are kept. If the options or their order have changed, choose another folder.",
+                "It cannot be checked that the space's options are the same as when the runs in %s were "
+                "made. Their values are reused. If the options or their order have changed, choose another "
+                "folder.",
                 self.path,
             )
         self.index = held.joined(self.index)

@@ -53,7 +53,7 @@ class Index(BaseModel):
                 return f"runs on other rows, another instruction or another space for {folder}"
             now, then = task.options, self.tasks.get(folder, task).options
             if now and then and now.hash != then.hash:
-                return f"runs on another space for {folder}: an option is another, or has changed since"
+                return f"runs on another space for {folder}: one of its options has changed"
         for key in ("tasks", "methods") if alone else ():
             if not getattr(new, key).keys() <= getattr(self, key).keys():
                 return f"runs of other {key} ({', '.join(getattr(self, key))})"

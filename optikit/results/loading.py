@@ -128,7 +128,7 @@ def load_results(*folders: str | PathLike[str]) -> Results:
     if not runs:
         raise InputError(f"No run has ended in {', '.join(map(str, folders))}. Run `optikit compare` first.")
     if repeats:
-        log.warning("Runs that stand in more than one folder count once: %d.", repeats)
+        log.warning("Runs that are in more than one folder count once: %d.", repeats)
     baseline = next(filter(None, (index.baseline for index in indexes.values())), None)
     results = Results(
         _with_unique_names(list(runs.values())),
@@ -230,7 +230,7 @@ def _runs_by_seed(home: Path, index: Index, settings: dict[str, object]) -> Iter
                         data_hash=task.data_hash,
                         caps=Budget(),
                         stop_reason=StopReason.FAILED,
-                        message=f"{error} The study's own command makes it again from the journal.",
+                        message=f"{error} Run the study's command again to rebuild it from the journal.",
                     )
                 by_seed[seed].append(replace(run, **names))  # type: ignore[arg-type]
             yield from (by_seed[seed] for seed in sorted(by_seed))

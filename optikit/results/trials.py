@@ -49,7 +49,7 @@ class TrialLog:
                 raise InputError(f"Another process keeps {self._file} locked. Resume or end it.") from None
             except OSError as error:
                 raise InputError(
-                    f"{self.folder} cannot hold trials ({error.strerror}). Change out."
+                    f"{self.folder} cannot hold trials ({error.strerror}). Choose another out."
                 ) from error
             try:
                 self._catch_up()

@@ -71,6 +71,8 @@ class Cell:
     task: PreparedTask
     row: NamedMethod
     seed: int
+    differences: tuple[str, ...] = ()
+    """What sets its settings apart from the others in the study, such as the model."""
 
     @cached_property
     def problem(self) -> Problem:
@@ -83,7 +85,8 @@ class Cell:
 
     @property
     def title(self) -> str:
-        return f"{self.row.name or self.row.spec} · {self.task.name} · seed {self.seed}"
+        seed = [] if self.row.given else [f"seed {self.seed}"]
+        return " · ".join([self.row.name or self.row.spec, self.task.name, *self.differences, *seed])
 
     @property
     def sources(self) -> dict[str, Snapshot]:

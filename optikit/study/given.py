@@ -17,8 +17,9 @@ from optikit.core.storage import Json, digest, stable_json
 from optikit.results.folder import RESULT
 from optikit.results.loading import load_result
 from optikit.results.result import Result
-from optikit.tasks.files import native, parse_json, read_text
+from optikit.tasks.files import parse_json, read_text
 from optikit.tasks.task import MAX_INSTRUCTION
+from optikit.tasks.values import native
 from optikit.tasks.variables import variables_in
 
 OWN_PROMPT = "the task's own prompt"

@@ -16,10 +16,10 @@ def pair_settings(options: Mapping[str, Any]) -> list[tuple[dict[str, Any], Sett
     """Return what `sweep` does, for prompts that are only tested."""
     seeds = options.get("seeds", 1)
     if (seeds if isinstance(seeds, int) else len(seeds)) > 1:
-        raise InputError("A prompt that is only tested has nothing for seeds to vary. Drop --seeds.")
+        raise InputError("Prompts are tested once, with no search for seeds to vary. Drop --seeds.")
     if odd := [key for key in ("methods", *PromptOptions.model_fields) if key in options]:
         raise InputError(
-            f"Given prompts are tested as they are. Drop --{odd[0].replace('methods', 'method')}."
+            f"Prompts are tested as they are, with no search. Drop --{odd[0].replace('methods', 'method')}."
         )
     found = [combination for one in _for_each_model(options) for combination in sweep(one)]
     for _, settings in found:

@@ -101,7 +101,7 @@ def single_task(source: Any, options: Options) -> Task:
     task = _load(named, {}, given, getattr(options, "system", None), True, answers)
     if not isinstance(task, Task):
         kind = "program" if isinstance(task, ProgramTask) else "function"
-        raise InputError(f"{task.name} is a {kind}, and this takes a task of labelled rows. Use evaluate.")
+        raise InputError(f"{task.name} is a {kind}, and this command needs labelled rows. Use evaluate.")
     return task
 
 
@@ -184,7 +184,7 @@ def _expand(tasks: Sequence[Any], alone: bool) -> tuple[list[Source], list[Study
         elif not (file := find_study_file(str(task))):
             sources.append(NamedTask(str(task)))
         elif alone:
-            raise InputError(f"{task} is a study, and this takes one task. Use compare.")
+            raise InputError(f"{task} is a study, and this command takes one task. Use compare.")
         else:
             files.append(read_study_file(file))
             sources += files[-1].tasks
@@ -196,7 +196,7 @@ def _gathered(files: list[StudyFile], given: Mapping[str, Any]) -> dict[str, Any
     options: dict[str, Any] = {}
     for key, value in (item for file in files for item in file.options.items()):
         if key not in given and options.setdefault(key, value) not in [value]:
-            raise InputError(f"The study files disagree on {key}. Run them apart, or override it.")
+            raise InputError(f"The study files disagree on {key}. Run them one at a time, or override it.")
     return options
 
 

@@ -76,7 +76,7 @@ def _is_input_column(task: Task, name: str) -> bool:
 def _for_result(task: Task, given: Given, run: Result) -> Task:
     if not (run.prompt and run.start):
         raise InputError(
-            f"{given.name} is of a program, whose code is not stored. Name it as the task, in the form "
+            f"{given.name} optimized a program, whose code is not stored. Name it as the task, in the form "
             "file.py:name, or with --program."
         )
     if task.free_text == bool(run.start.labels):

@@ -13,6 +13,7 @@ from optikit.results.folder import Address, StudyFolder, folder_name
 from optikit.results.index import Index, MethodEntry, TaskEntry
 from optikit.results.options import SignificanceTest
 from optikit.results.result import Result
+from optikit.results.settings import differences
 from optikit.study.cell import Cell, NamedMethod, refusals
 from optikit.study.estimate import Estimate, estimates
 from optikit.study.given import AsGiven, Given
@@ -63,12 +64,14 @@ class Study:
         ]
         if len({(digest(row[0].fingerprint), row[0].settings.caps) for row in grid}) < len(grid):
             raise InputError(
-                "A swept value is given twice, or two functions have one name, or it is an option for "
-                "prompts and the tasks are functions. Drop or rename it."
+                "Two values in an option's list give the same settings. A value is given twice, two "
+                "functions have one name, or it is an option for prompts and the tasks are functions. "
+                "Drop or rename one."
             )
         if smaller_budgets and isinstance(tasks[0], FunctionTask):
             raise InputError(
-                "Functions have no test set for smaller_budgets. Their plot `curves` shows as much."
+                "Functions have no test set for smaller_budgets. "
+                "The plot `curves` shows their values by budget."
             )
         self.warnings = dict.fromkeys(
             (one.name, text) for row in grid for one in row for text in one.warnings
@@ -88,9 +91,10 @@ class Study:
             significance_test=significance_test,
             margin=margin,
         )
+        varied = [row[0].fingerprint | {"budget": row[0].settings.caps.queries} for row in grid]
         self.cells = [
-            Cell(task, one.with_options_of(task.settings), seed)
-            for row in grid
+            Cell(task, one.with_options_of(task.settings), seed, apart)
+            for row, apart in zip(grid, (tuple(differences(x, varied)) for x in varied), strict=True)
             for position, task in enumerate(row)
             for one in ([named[position % len(named)]] if named[0].given else named)
             for seed in seeds
@@ -166,7 +170,9 @@ def _require_sound(
     _require_distinct("name", [one.name or one.spec for one in named])
     _require_distinct("seed", map(str, seeds))
     if odd := [seed for seed in seeds if not 0 <= seed < 2**32]:
-        raise InputError(f"A seed runs from 0 to {2**32 - 1}, so {odd[0]} is none. Give one in that range.")
+        raise InputError(
+            f"A seed runs from 0 to {2**32 - 1}, so {odd[0]} is out of range. Give one in that range."
+        )
     if odd := [budget for budget in budgets if budget < 0]:
         raise InputError(f"A smaller budget of {odd[0]} queries is impossible. Give a number from 0 up.")
     if len({isinstance(task, FunctionTask) for task in tasks}) > 1:

@@ -175,7 +175,7 @@ def _parse(file: Path) -> _Table:
         raise InputError(f"{file} has an unknown key {keys[-1]!r}. {choices(keys[-1], known)}")
     if fault["type"] == "missing":
         near = get_close_matches(keys[-1], fault["input"], n=1)
-        fix = f"Did you mean it by {near[0]!r}?" if near else "Add it."
+        fix = f"Is {near[0]!r} a misspelling of it?" if near else "Add it."
         raise InputError(f"{file} lacks the key {'.'.join(keys)!r}. {fix}")
     raise InputError(f"In {file}, {'.'.join(keys)} is {fault['input']!r:.60}: {cause_of(fault)}.")
 

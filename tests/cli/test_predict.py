@@ -124,7 +124,7 @@ def test_a_function_that_raises_is_one_line(run, optimized):
 
 def test_predict_keeps_the_rows_order_and_columns(run, optimized):
     status, out, err = run("predict", "out", "new.json", *WITH_MODEL)
-    assert status == 0 and "4 rows (2 with no input, or no label" in err and "formula" in err
+    assert status == 0 and "4 rows answered.\nThe prediction is blank in 2 rows" in err and "formula" in err
     assert list(csv.reader(io.StringIO(out))) == [
         ["id", "body", "title", "prediction", "prediction_word"],
         ["7", "rain, again", "'=1+1", "0", "bad"],

@@ -107,7 +107,7 @@ def test_a_stored_program_is_checked_on_new_rows():
     [
         ("--result best", "Name the file"),
         ("new.csv --result absent", "no file or folder"),
-        ("new.csv --result old.csv", "no stored result"),
+        ("new.csv --result old.csv", "not a stored result"),
         ("new.csv --result best --instruction Hm", "Drop --instruction"),
         ("new.csv --result best --fail-under nan", "fail.under"),
         ("new.csv --result best --seeds 2", "Drop --seeds"),

@@ -39,6 +39,16 @@ def test_all_pairs_stand_in_one_table_on_the_same_rows():
     assert (table.cheapest.prompt, table.cheapest.model, table.cheapest_by) == ("short", "big", "time")
 
 
+def test_progress_names_the_model_only_if_there_are_several():
+    def titles(*models):
+        seen = set()
+        pairs({"short": "Fraud?"}, list(models), name="cards", monitor=lambda title, _: seen.add(title))
+        return seen
+
+    assert titles(model(), model("small")) == {"short · cards · big", "short · cards · small"}
+    assert titles(model()) == {"short · cards"}
+
+
 def test_a_cheaper_pair_must_be_shown_to_be_close_and_not_just_look_it():
     def nearly(prompt, text):
         slips = "Guess" in prompt or ("Fraud?" in prompt and int(text.split()[-1]) % 250 == 0)

@@ -58,7 +58,7 @@ def test_a_check_of_early_layers_reads_each_row_once(tiny):
     stored = optimize(EARLY, str(tiny("llama")), **SIZES)
     checked = optikit.evaluate(weather(), result=stored)
     assert checked.tokens_read == pytest.approx(120 * checked.row_cost.tokens)
-    assert "cannot carry" in checked._repr_html_()
+    assert "text leaves out" in checked._repr_html_()
 
 
 def test_early_layers_are_cheaper_by_their_own_time(tiny):

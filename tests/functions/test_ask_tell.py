@@ -98,6 +98,25 @@ def test_a_result_so_far_counts_values_that_came_out_of_order():
     assert (result.best, result.value, result.queries, result.method) == (last.point, 2.5, 2, "random")
 
 
+def test_a_noisy_result_has_no_best_until_a_point_has_its_repeats_and_has_not_failed():
+    search = AskTell(SPACE, "random", noisy=True, repeats=2)
+    first, second = search.ask()
+    search.tell(first, 1)
+    early = search.result()
+    assert (early.finished, early.best, early.value) == (True, None, None)
+    assert "each needs 2 trials" in early.message
+    search.tell(second, 3)
+    assert (search.result().best, search.result().value) == (first.point, 2)
+
+
+def test_a_failed_trial_is_logged_once_however_often_the_result_is_read(caplog, tmp_path):
+    search, finished = AskTell(SPACE, "random", budget=3, out=tmp_path), []
+    for value in None, 1, 2:
+        search.tell(*search.ask(), value)
+        finished.append(search.result().finished)
+    assert finished == [False, True, True] and caplog.text.count("failed at") == 1
+
+
 @pytest.mark.parametrize("method", ["auto", "race"])
 def test_a_noisy_search_gives_each_trial_a_seed(method):
     search, seen = AskTell(SPACE, method, budget=24, noisy=True, repeats=3, workers=2), []
@@ -131,7 +150,7 @@ def test_a_torn_line_loses_only_itself(tmp_path):
 def test_a_mistake_in_tell_records_nothing():
     search = AskTell(SPACE, "random")
     [trial] = search.ask()
-    for arguments, message in [((5, 1.0), "no trial 5"), (("0", 1.0), "as a number"), ((0, "1"), "no value")]:
+    for arguments, message in [((5, 1.0), "no trial 5"), (("0", 1.0), "as a number"), ((0, "1"), "not a number")]:
         with pytest.raises(InputError, match=message):
             search.tell(*arguments)
     search.tell(trial, 1)

@@ -88,7 +88,7 @@ def test_a_program_with_its_own_client_loads_no_model_and_says_that_tokens_were_
 
     result = optikit.optimize(task(program), "race", budget=400, **toy.SIZES)
     assert result.test_value == 1 and not result.tokens_seen and result.model == "its own client"
-    assert "were not seen" in result.remarks[0] and "were not seen" in optikit.render([result])
+    assert "are not counted" in result.remarks[0] and "are not counted" in optikit.render([result])
 
 
 @pytest.mark.parametrize("scale", [0, -10])

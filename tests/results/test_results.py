@@ -62,7 +62,7 @@ def test_only_new_seeds_methods_tasks_and_settings_run(compare):
     assert made("a", "no-search", seeds=2) == ["no-search · a · seed 1"]
     assert made("a", ["no-search", "calibrate"]) == ["calibrate · a · seed 0"]
     assert made("ab", "no-search") == ["no-search · b · seed 0"]
-    assert made("a", "calibrate", score_size=[8, 10]) == ["calibrate · a · seed 0"]
+    assert made("a", "calibrate", score_size=[8, 10]) == ["calibrate · a · score size 8 · seed 0"]
     assert made("a", "calibrate", score_size=[10, 8]) == []
 
 

@@ -195,7 +195,9 @@ class PreparedGivenProgram(PreparedProgramTask):
 
 def _program_of(given: Given, task: ProgramTask) -> Program:
     if given.stored and not given.stored.program:
-        raise InputError(f"{given.name} is not of a program, and {task.name} is one. Give a file of rows.")
+        raise InputError(
+            f"{given.name} did not optimize a program, and {task.name} is one. Give a file of rows."
+        )
     texts = given.stored.prompts if given.stored else given.content or task.prompts
     if isinstance(texts, str) and len(task.prompts) == 1:
         texts = dict.fromkeys(task.prompts, texts)

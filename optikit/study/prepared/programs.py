@@ -36,8 +36,8 @@ from optikit.tasks.task import Task
 
 OWN_CLIENT = "its own client"
 UNSEEN = (
-    "The program calls its model through its own client, so those tokens were not seen, and no cap on money "
-    "or tokens covers them."
+    "The program calls its model through its own client, so those tokens are not counted, and no cap on "
+    "money or tokens covers them."
 )
 
 
@@ -57,11 +57,11 @@ class PreparedProgramTask(PreparedTask):
         searched = {row_of(example).but_for_ids for example in self._split.pool}
         if twins := sum(row_of(example).but_for_ids in searched for example in self._split.test):
             self.warnings += (
-                f"Test rows that differ from another row only in an id: {twins:,}. They flatter the result. "
+                f"Test rows that differ from another row only in an id: {twins:,}. They inflate the result. "
                 "Take them out, or give test_rows.",
             )
         if "prompts" in task.takes and (settings.caps.money, settings.caps.total_tokens) != (None, None):
-            self.warnings += ("The caps on money and tokens cannot hold calls through your own client.",)
+            self.warnings += ("The caps on money and tokens do not cover calls through your own client.",)
         self.content = digest(
             *(task.start.to_json(), sorted(rows.examples), rows.test and sorted(rows.test)),
             *(self._grader.name, task.repeats, task.max_calls),
@@ -75,7 +75,8 @@ class PreparedProgramTask(PreparedTask):
         settings = self.settings
         if settings.caps.tokens is not None:
             raise InputError(
-                "What a program will ask is not known in advance. Cap it with --max-total-tokens."
+                "--max-tokens cannot cap a program, whose calls are not known in advance. "
+                "Use --max-total-tokens."
             )
         for name, given in ("system", settings.system_message), ("answer", settings.answer != "auto"):
             if given:
@@ -118,7 +119,7 @@ class PreparedProgramTask(PreparedTask):
 
     def check(self, problem: ProgramProblem) -> None:
         if self._model and not self._model.writes:
-            raise Refused("A program needs a model that writes. Give it a `generate`.")
+            raise Refused("A program needs a model that writes. Give it a `generate` method.")
 
     @property
     def models(self) -> list[Model]:
@@ -236,8 +237,8 @@ class PreparedProgramTask(PreparedTask):
         if errors or at_start:
             [(commonest, _)] = (errors or at_start).most_common(1)
             yield (
-                f"The program raised on {errors.total()} of {len(after)} test runs ({at_start.total()} under "
-                f"the start), which score lowest. The commonest error is {commonest}"
+                f"The program raised on {errors.total()} of {len(after)} test runs ({at_start.total()} with "
+                f"the original prompts), which get the lowest score. The commonest error is {commonest}"
             )
         if cut := sum("cut" in output for output in after):
             fix = " Raise --reply-tokens, or drop it." * bool(self.settings.reply_tokens)

@@ -118,7 +118,7 @@ class PreparedPromptTask(PreparedTask):
 
     def check(self, problem: PromptProblem) -> None:
         if not ((problem.labels and not problem.start.answer) or self.settings.language_model.writes):
-            raise Refused("Free text or --answer needs a model that writes. Give it a `generate`.")
+            raise Refused("Free text or --answer needs a model that writes. Give it a `generate` method.")
         require_room(problem, problem.start)
 
     @property
