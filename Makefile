@@ -6,6 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Plug-ins are named, since pytest would otherwise recompile every installed package that has one.
 PYTEST := OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -p xdist -p hypothesispytest \
 	--numprocesses auto --maxprocesses 4 --dist worksteal
+BUILD_SITE := $(BIN)/mkdocs build --strict
 
 .PHONY: demo test test-oldest lint docs site constraints
 
@@ -30,10 +31,10 @@ lint: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed-dev
 	$(BIN)/python -m scripts.references
-	$(MAKE) site
+	$(BUILD_SITE)
 
 site: $(VENV)/.installed-dev
-	$(BIN)/mkdocs build --strict
+	$(BUILD_SITE)
 
 # torch is left out, since its build depends on the machine.
 constraints: $(VENV)/.installed-dev

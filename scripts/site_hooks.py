@@ -1,11 +1,24 @@
-"""Makes MkDocs read the manual as GitHub does."""
+"""What MkDocs needs beside its settings to show the manual's pages well."""
 
 import re
 
 TABLE_ROW = re.compile(r"^\|.*", re.MULTILINE)
 CODE = re.compile("`[^`]+`")
+SHORT, LONG = 24, 60
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
     """GitHub needs a backslash before a bar in a table's code, and MkDocs would show it."""
     return TABLE_ROW.sub(lambda row: CODE.sub(lambda code: code[0].replace("\\|", "|"), row[0]), markdown)
+
+
+def on_page_content(html: str, **_: object) -> str:
+    """Mark cells and code as short or long for manual.css, since a style cannot count characters."""
+
+    def marked(match: re.Match[str]) -> str:
+        length = len(re.sub("<[^>]*>", "", match[3]))
+        kind = "short" if length <= SHORT else "long" if length >= LONG else None
+        return f'<{match[1]} class="{kind}"{match[2]}>' if kind else match[0]
+
+    # A block of code follows a span, and must keep its line breaks.
+    return re.sub(r"(?<!</span>)<(td|code)([^>]*)>(?=(.*?)</\1>)", marked, html)

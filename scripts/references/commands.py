@@ -34,7 +34,7 @@ def blocks() -> Iterator[str]:
         yield f"## {name}"
         yield fenced("text", command.usage)
         yield from Docstring(command.description).introduction("sh")
-        yield table(["Argument or flag", "Meaning"], groups.own(flags[name]))
+        yield table(["Argument", "Meaning"], groups.own(flags[name]))
         if links := groups.links(flags[name]):
             yield f"It also takes these shared flags:\n\n{links}"
     yield SHARED
