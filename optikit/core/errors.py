@@ -66,6 +66,11 @@ def cause_of(fault: Mapping[str, Any]) -> str:
     return cause[0].lower() + cause[1:]
 
 
+def headline(error: Exception) -> str:
+    """Return the start of another library's error message, to quote in the middle of a sentence."""
+    return (str(error).strip() or repr(error)).splitlines()[0][:200].rstrip(". ")
+
+
 def require_known(options: Iterable[str], known: Sequence[str]) -> None:
     if unknown := [key for key in options if key not in known]:
         raise InputError(f"There is no option {unknown[0]!r}. {choices(unknown[0], known)}")

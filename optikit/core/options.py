@@ -244,5 +244,6 @@ def _explain(name: str, field: FieldInfo, fault: Mapping[str, Any]) -> str:
         upper = f"to {bounds['le']:,}" if "le" in bounds else "up"
         allowed = f"above {bounds['gt']}" if "gt" in bounds else f"from {bounds['ge']} {upper}"
         return f"A value of {value} for {name} is impossible. Give a number {allowed}."
-    shown = "that" if declared(field).secret else f"{value!r:.60}"
+    text = repr(value)
+    shown = "that" if declared(field).secret else text if len(text) <= 60 else f"{text[:25]}…{text[-34:]}"
     return f"{name} cannot be {shown}: {cause_of(fault)}."

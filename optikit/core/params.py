@@ -8,7 +8,8 @@ from typing import Any, TypeGuard
 from numpy.random import Generator
 
 from optikit.core.errors import InputError, Refused
-from optikit.core.scalars import Choice, Flat, Float, Items, Parameter, Scalar, is_move
+from optikit.core.items import Items
+from optikit.core.scalars import Choice, Flat, Float, Parameter, Scalar, is_move
 from optikit.core.space import Space
 from optikit.core.storage import Json
 

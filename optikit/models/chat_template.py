@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, headline
 from optikit.models.messages import Message
 from optikit.models.thinking import CLOSING, OPENING
 
@@ -103,7 +103,7 @@ class ChatTemplate:
                 date_string=DATE.strftime("%d %b %Y"),
             )
         except (TemplateError, ValueError) as error:
-            cause = str(error).partition("\n")[0]
+            cause = headline(error)
             raise InputError(
                 f"The model's chat template refuses the messages ({cause}). Change them, or pass --no-chat."
             ) from None

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from optikit.core.errors import InputError, Refused
+from optikit.core.errors import InputError, Refused, headline
 from optikit.core.storage import digest
 
 MODEL_FILES = (".safetensors", ".bin", ".json", ".model", ".txt", ".jinja")
@@ -87,7 +87,7 @@ class Checkpoint:
             return torch.zeros(1, device=self._device).device
         except Exception as error:
             raise InputError(
-                f"The device {self._device!r} cannot be used ({_first_line(error)}). Try --device cpu."
+                f"The device {self._device!r} cannot be used ({headline(error)}). Try --device cpu."
             ) from error
 
     @property
@@ -194,7 +194,7 @@ class Checkpoint:
         if isinstance(error, torch.OutOfMemoryError):
             return f"does not fit on the device. With several GPUs, give --device-map auto. {TOO_LARGE}"
         return (
-            f"does not load ({_first_line(error)}). "
+            f"does not load ({headline(error)}). "
             "Give the name of a model on the Hugging Face Hub, or a folder saved by transformers."
         )
 
@@ -233,7 +233,3 @@ def _text_part(config: Any) -> dict[str, Any]:
         if stated := getattr(config, name, None):
             setattr(text, name, stated)
     return {"config": text, "key_mapping": TEXT_WEIGHTS}
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or repr(error)).splitlines()[0][:200].rstrip(". ")

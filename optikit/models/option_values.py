@@ -14,7 +14,7 @@ def json_object(given: Any) -> Any:
     if given is None:
         return None
     try:
-        found = json.loads(given) if isinstance(given, str) else given
+        found = json.loads(given) if isinstance(given, str | bytes) else given
         found = json.loads(json.dumps(dict(found) if isinstance(found, Mapping) else found, allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"it is not JSON ({error})") from None
@@ -27,7 +27,7 @@ def json_file(given: Any) -> Any:
     """Return a file's JSON object, so that a run is tied to its content and not to its path."""
     if isinstance(given, str | PathLike):
         try:
-            given = Path(given).expanduser().read_text(encoding="utf-8-sig")
+            given = Path(given).expanduser().read_bytes()
         except OSError as error:
             raise ValueError(f"that file cannot be read ({error.strerror})") from None
     return json_object(given)

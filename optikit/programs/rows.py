@@ -11,11 +11,11 @@ from pydantic_core import to_jsonable_python
 
 from optikit.core.errors import InputError
 from optikit.core.storage import Json, digest
-from optikit.tasks.files import MAX_CELL
 from optikit.tasks.load import read_rows
 from optikit.tasks.options import FileOptions
 from optikit.tasks.readers.table import require_size
 from optikit.tasks.task import Example
+from optikit.tasks.values import MAX_CELL
 
 _ID = re.compile(r"(.*_)?(id|idx|index|uuid)", re.IGNORECASE)
 

@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-from optikit.tasks.files import as_text, is_list, json_within, native
 from optikit.tasks.message_rows import is_messages, reply_in
 from optikit.tasks.options import AnswerForm
+from optikit.tasks.values import as_text, is_list, json_within, native
 
 # Broken JSON, or a list as Python prints it. Read as plain text, it would match no reply.
 _MEANT_AS_JSON = re.compile(r"""\s*(\{\s*["']|\[\s*["'{])""")

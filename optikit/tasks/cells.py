@@ -6,9 +6,9 @@ from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from optikit.core.errors import InputError, choices
-from optikit.tasks.files import as_text
 from optikit.tasks.paths import Fields, fields_of, is_nothing, keys_in, search, syntax_fault
 from optikit.tasks.readers.table import Table, plain_name
+from optikit.tasks.values import as_text
 
 SAMPLE_ROWS = 100
 
@@ -19,6 +19,8 @@ def find_column(table: Table, wanted: str) -> str:
     """Return the name of the column that is meant, or else `wanted` itself if it is a path that matches."""
     if wanted in table.columns or wanted in table.by_path:
         return wanted
+    if not table.columns:
+        raise InputError(f"{table.name} has no rows. Check that it is the right file.")
     alike = [name for name in table.columns if plain_name(name) == plain_name(wanted)]
     if len(alike) == 1:
         return alike[0]

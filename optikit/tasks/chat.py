@@ -6,14 +6,13 @@ from dataclasses import replace
 from optikit.core.errors import InputError
 from optikit.tasks.cells import has_column, root_of
 from optikit.tasks.columns import InputFormat
-from optikit.tasks.conversation import INPUT, Turn, conversation_of, read_messages
+from optikit.tasks.conversation import INPUT, ROW_TURN, Turn, conversation_of, read_messages
 from optikit.tasks.options import AnswerForm, ChatOptions, DataOptions
 from optikit.tasks.readers.table import LABEL_NAMES, Table, plain_name
 from optikit.tasks.roles import choose_columns
 from optikit.tasks.task import MAX_INSTRUCTION, Task
+from optikit.tasks.values import is_missing
 from optikit.tasks.variables import variables_in
-
-ROW_TURN = "user", f"{{{INPUT}}}"
 
 
 def chat_turns(options: ChatOptions, system: str | None, instruction: str | None) -> list[Turn] | None:
@@ -69,6 +68,8 @@ def chat_columns(
 
 
 def as_chat(task: Task, turns: Sequence[Turn], options: ChatOptions) -> Task:
+    if missing := [name for name, value in (options.var or {}).items() if is_missing(value)]:
+        raise InputError(f"The variable {missing[0]!r} has no value. Give it a text, which may be empty.")
     values = {name: str(value) for name, value in (options.var or {}).items()}
     read = task.input_format
     named = [name for name in variables_in(*(text for _, text in turns)) if name not in values]

@@ -9,12 +9,12 @@ from optikit.core.errors import InputError
 from optikit.core.storage import Json
 from optikit.tasks.cells import column_texts, find_column, has_column
 from optikit.tasks.conversation import INPUT, as_row
-from optikit.tasks.files import as_text, is_list
 from optikit.tasks.message_rows import Part, input_in, is_messages
 from optikit.tasks.multiple_choice import read_choices
 from optikit.tasks.paths import keys_in
 from optikit.tasks.readers.nesting import inner_records
 from optikit.tasks.readers.table import INPUT_NAMES, Table, plain_name
+from optikit.tasks.values import as_text, is_list
 
 # A result records these only when they are used, so that the results of earlier releases stay the same.
 LATER_FIELDS = ("variables", "names", "choices", "without")

@@ -10,13 +10,14 @@ from typing import Any
 
 from optikit.core.errors import InputError, choices
 from optikit.tasks.files import parse_json, read_text
+from optikit.tasks.message_rows import ROLES, SYSTEM_ROLES, text_in
 from optikit.tasks.variables import filled, variables_in
 
 INPUT = "input"
-ROLES = ("system", "developer", "user", "assistant")
 
 Turn = tuple[str, str]
 """A message's role and its text."""
+ROW_TURN: Turn = "user", f"{{{INPUT}}}"
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Conversation:
         return [name for name in self.variables if name not in held]
 
 
-AS_SYSTEM_MESSAGE = Conversation((("system", ""), ("user", f"{{{INPUT}}}")), 0, (INPUT,))
+AS_SYSTEM_MESSAGE = Conversation((("system", ""), ROW_TURN), 0, (INPUT,))
 
 
 def as_row(values: Mapping[str, str]) -> str:
@@ -111,16 +112,16 @@ def read_messages(source: Any) -> list[Turn]:
 
 
 def _turn(where: str, message: Mapping[str, Any]) -> Turn:
-    role, content = message.get("role"), message.get("content")
-    if role not in ROLES:
+    if (role := message.get("role")) not in ROLES:
         raise InputError(f"{where} has the role {role!r}. {choices(str(role), ROLES)}")
-    if isinstance(content, list) and all(isinstance(x, Mapping) and x.get("type") == "text" for x in content):
-        content = "".join(str(part.get("text", "")) for part in content)
     if other := sorted(message.keys() - {"role", "content"}):
         raise InputError(f"{where} has {other[0]!r}, which optikit does not send. Remove that key.")
-    if not isinstance(content, str):
-        raise InputError(f"{where} has no text as its content. Images and tool calls are not supported.")
-    return role, content
+    try:
+        if not isinstance(message.get("content"), str | list):
+            raise ValueError("has no text as its content. Give it a text.")
+        return str(role), text_in(message)
+    except ValueError as error:
+        raise InputError(f"{where} {error}") from None
 
 
 def conversation_of(
@@ -136,7 +137,7 @@ def conversation_of(
         known = choices(stray[0], named) if named else "They have none."
         raise InputError(f"The messages have no variable {stray[0]!r} for --var to fill. {known}")
     worded = [n for n, text in enumerate(texts) if filled(text, dict.fromkeys(named, "")).strip()]
-    searched = next((n for roles in (ROLES[:2], ["user"]) for n in worded if turns[n][0] in roles), None)
+    searched = next((n for roles in (SYSTEM_ROLES, ["user"]) for n in worded if turns[n][0] in roles), None)
     if searched is None:
         raise InputError("The messages have no instruction to search. Add a system message.")
     warnings = tuple(

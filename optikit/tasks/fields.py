@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from optikit.tasks.files import Number, is_list, json_within
 from optikit.tasks.paths import Fields, keys_in
 from optikit.tasks.readers.table import INPUT_NAMES, LABEL_NAMES
+from optikit.tasks.values import Number, is_list, json_within
 
 INPUT_WORDS = (*INPUT_NAMES, "prompt", "query", "stem", "utterance")
 CONTEXT_WORDS = ("instruction", "context", "passage", "document", "subject", "title", "system")

@@ -1,29 +1,16 @@
-"""Reading a user's text file."""
+"""Reading a user's file as text or as JSON."""
 
-import datetime
 import json
-import math
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import webencodings
 
 from optikit.core.errors import InputError
 from optikit.core.storage import Json
+from optikit.tasks.values import DECODER
 
 MAX_BYTES = 1_000_000_000
-MAX_CELL = 1_000_000
-
-
-class Number(str):
-    """A JSON number as it was written, since `1.0` and `1.00` are labels like any other."""
-
-    __slots__ = ()
-
-
-_DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None)
 
 
 def require_small(path: Path, unpacked: int = 0) -> None:
@@ -75,8 +62,10 @@ def _decoded(content: bytes, encoding: str) -> str:
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
+    if not text.strip():
+        raise InputError(f"{path} is empty. Check that it is the right file.")
     try:
-        return _DECODER.decode(text)
+        return DECODER.decode(text)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         found = text.split("\n")[error.lineno - 1].strip()
@@ -94,54 +83,3 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
         ) from error
     except RecursionError as error:
         raise InputError(f"{path} nests JSON too deeply. Give flat records.") from error
-
-
-def json_within(text: str) -> Any:
-    """Return the object or list that a text spells in JSON, or `None` if it spells neither."""
-    try:
-        return _DECODER.decode(text) if re.match(r"\s*[{[]", text) else None
-    except (ValueError, RecursionError):
-        return None
-
-
-def is_list(cell: Any) -> bool:
-    """A data frame holds a list as an array."""
-    return isinstance(cell, list | tuple | set | frozenset) or bool(getattr(cell, "ndim", False))
-
-
-def native(cell: Any) -> Any:
-    """Return a copy of a cell in plain Python. JSON's numbers were read as text, and become numbers."""
-    if isinstance(cell, Number):
-        try:
-            return json.loads(cell)
-        except ValueError:  # Python refuses thousands of digits.
-            return str(cell)
-    if isinstance(cell, str):
-        return cell
-    if isinstance(cell, Mapping):
-        return {key: native(value) for key, value in cell.items()}
-    if is_list(cell):
-        return list(map(native, sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell))
-    cell = cell.item() if hasattr(cell, "ndim") else cell
-    return None if isinstance(cell, float) and math.isnan(cell) else cell
-
-
-def as_text(cell: Any) -> str:
-    """A `ValueError` says what is wrong with the cell, for a message that says where it is."""
-    if isinstance(cell, str):
-        if len(cell) > MAX_CELL:
-            raise ValueError(f"is over the limit of {MAX_CELL:,} characters. Shorten it.")
-        if not cell.isascii() and re.search(r"[\ud800-\udfff]", cell):
-            raise ValueError("holds half of a Unicode character (a lone surrogate). Correct or remove it.")
-        return str(cell)
-    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
-        return ""
-    if isinstance(cell, bool):
-        return json.dumps(cell)
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))  # One missing value turns a column of whole numbers into floats.
-    if isinstance(cell, datetime.datetime):
-        return str(cell).removesuffix(" 00:00:00")
-    if isinstance(cell, dict | list | tuple | bytes) or getattr(cell, "ndim", False):
-        raise ValueError("holds a list, an object or bytes. Give text or a number there.")
-    return str(cell)

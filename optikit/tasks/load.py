@@ -12,13 +12,14 @@ from optikit.core.errors import InputError
 from optikit.tasks.building import build_task, named_inputs
 from optikit.tasks.catalogue import EXAMPLE, data_set_of, find_task_file
 from optikit.tasks.cells import read_cells, sampled
-from optikit.tasks.files import native, read_text
+from optikit.tasks.files import read_text
 from optikit.tasks.options import AnswerForm, DataOptions, FileOptions
 from optikit.tasks.readers import Layout, Table, read_table
 from optikit.tasks.readers.nesting import inner_records
 from optikit.tasks.readers.records import inner_table
 from optikit.tasks.suggestions import Flags, holds_rows, proposals, spelled
 from optikit.tasks.task import Task
+from optikit.tasks.values import native
 
 # Enough to tell labels from free text.
 TRIAL_ROWS = 3000
@@ -81,7 +82,7 @@ def _working_flags(
             return False
 
     columns = {name: sampled(cells, TRIAL_ROWS) for name, cells in table.columns.items()}
-    sample = replace(table, columns=columns, by_path={})
+    sample = replace(table, columns=columns, by_path={}, own_keys={})
     if loads(sample, {}):
         return None
     for key in [*(key for key, found in inner_records(sample).items() if holds_rows(found)), None]:

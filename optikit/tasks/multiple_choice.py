@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from optikit.core.errors import InputError
 from optikit.tasks.cells import cells_of, find_column, read_cells
-from optikit.tasks.files import as_text, is_list, json_within
 from optikit.tasks.options import ChoiceAnswer
 from optikit.tasks.readers.table import Table, plain_name
+from optikit.tasks.values import as_text, is_list, json_within
 
 
 class Choices(NamedTuple):

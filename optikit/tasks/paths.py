@@ -8,7 +8,7 @@ from typing import Any
 import jmespath
 from jmespath.exceptions import JMESPathTypeError
 
-from optikit.tasks.files import Number, is_list, json_within, native
+from optikit.tasks.values import Number, is_list, json_within, native
 
 MAX_DEPTH = 8
 MAX_KEYS = 50

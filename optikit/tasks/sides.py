@@ -7,10 +7,10 @@ from typing import Any
 
 from optikit.core.errors import InputError
 from optikit.core.storage import digest
-from optikit.tasks.files import native
 from optikit.tasks.options import SideOptions
 from optikit.tasks.task import Example, Task, label_key, match_key
 from optikit.tasks.times import read_times
+from optikit.tasks.values import native
 
 # With fewer groups than these in the test set, its intervals are wide and rough.
 FEW_GROUPS = 10

@@ -23,12 +23,12 @@ from optikit.tasks.fields import (
     present,
     words_in,
 )
-from optikit.tasks.files import is_list
 from optikit.tasks.message_rows import ends_in_reply, is_messages, reply_in
 from optikit.tasks.options import AnswerForm, DataOptions
 from optikit.tasks.paths import Fields, keys_in, step
 from optikit.tasks.readers.table import FEW_LABELS, Table
 from optikit.tasks.roles import OPTIONAL_NAMES, choose_columns
+from optikit.tasks.values import is_list
 
 Flags = dict[str, Any]
 """Options by their names in Python."""

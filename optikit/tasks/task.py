@@ -14,10 +14,10 @@ from optikit.core.storage import digest
 from optikit.tasks.answers import JsonAnswer, References, references
 from optikit.tasks.columns import InputFormat
 from optikit.tasks.conversation import Conversation
-from optikit.tasks.files import native
 from optikit.tasks.options import AnswerForm
 from optikit.tasks.readers.table import FEW_LABELS, Table
 from optikit.tasks.template import Wording
+from optikit.tasks.values import native
 
 MAX_LABELS = 1000
 MAX_INSTRUCTION = 100_000
@@ -116,18 +116,13 @@ class Task:
         The examples of a test file are among them. For a task that was built from pairs, a row has the keys
         `input` and `label`.
         """
-        found = {}
+        found: dict[str, dict[str, Any]] = {}
         for file, examples in enumerate((self.examples, self.test or ())):
-            numbers, columns = {}, {}
+            found |= {text: {"input": text, "label": label} for text, label in examples}
             if file < len(self.origins):
                 table, _, labels = self.origins[file]
-                numbers, columns = _row_numbers(examples, self.inputs_as_read[file], labels), table.columns
-            for text, label in examples:
-                found[text] = (
-                    {name: native(cells[numbers[text]]) for name, cells in columns.items()}
-                    if text in numbers
-                    else {"input": text, "label": label}
-                )
+                numbers = _row_numbers(examples, self.inputs_as_read[file], labels)
+                found |= {text: native(table.row(number)) for text, number in numbers.items()}
         return found
 
     @classmethod

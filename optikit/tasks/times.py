@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from optikit.core.errors import InputError
-from optikit.tasks.files import as_text
+from optikit.tasks.values import as_text
 
 MAX_CHARACTERS = 100
 FORMAT_HINT = "Give --time-format, such as %d/%m/%Y or %m/%d/%Y, or write the dates as 2024-12-31."
@@ -72,7 +72,7 @@ def _text(name: str, number: int, cell: Any) -> str:
         text = as_text(cell).strip()
     except ValueError as error:
         raise InputError(f"Record {number} of {name} {error}") from None
-    return "" if text == "NaT" else text
+    return "" if text == "NaT" else text  # pandas writes a missing time so.
 
 
 def _are_dates_with_the_year_last(numbers: Sequence[str]) -> bool:

@@ -221,7 +221,7 @@ def test_a_function_of_messages_loses_no_reply_when_it_raises(tmp_path):
     [
         (dict(messages=[{"role": "usr", "content": "{text}"}]), "Did you mean 'user'"),
         (dict(messages={"model": "x", "messages": MESSAGES}), "also has model"),
-        (dict(messages=[{"role": "user", "content": [{"type": "image_url"}]}]), "no text"),
+        (dict(messages=[{"role": "user", "content": [{"type": "image_url"}]}]), "an image"),
         (
             dict(messages=[{"role": "system", "content": "Sort."}, MESSAGES[1]]),
             "no row would reach the model",

@@ -273,7 +273,7 @@ def test_a_reply_is_a_part_of_the_input_only_if_it_is_not_the_label():
 def test_a_message_that_is_no_text_is_refused(message):
     rows = chats()
     rows[2]["messages"][1] |= message
-    with pytest.raises(InputError, match="record 3 of 'messages' has a message with an image"):
+    with pytest.raises(InputError, match="record 3 of 'messages' holds an image"):
         load_task(rows)
 
 

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, headline
 from optikit.models.checkpoint import Checkpoint
 from optikit.models.local import LocalModel
 from optikit.models.scoring import GeneralScorer, general_scorer
@@ -106,9 +106,8 @@ class TrainedModel(LocalModel, ABC):
         except InputError:
             raise
         except (OSError, RuntimeError, SafetensorError, ValueError) as error:
-            cause = str(error).splitlines()[0].rstrip(".")
             raise InputError(
-                f"The weights in {folder} do not load into {self.name} ({cause}). "
+                f"The weights in {folder} do not load into {self.name} ({headline(error)}). "
                 "Give the model that they were trained on, or train them again."
             ) from error
         self.trained_parameters = manifest.trained_parameters

@@ -12,7 +12,7 @@ from torch import nn
 from transformers import DynamicCache
 from transformers.pytorch_utils import Conv1D
 
-from optikit.core.errors import Refused
+from optikit.core.errors import Refused, headline
 from optikit.models.scoring.causal import PrefixScorer, shares_prefix
 from optikit.models.scoring.general import GeneralScorer, repeated
 from optikit.models.scoring.seq2seq import Seq2SeqScorer
@@ -35,7 +35,7 @@ class PeftTrained(TrainedModel):
         try:
             self._wrapper = peft.get_peft_model(self.network, config).eval()
         except ValueError as error:
-            cause = str(error).splitlines()[0].rstrip(".")
+            cause = headline(error)
             raise Refused(f"peft cannot put {self.kind} on {self.name} ({cause}). Use finetune.") from error
 
     def _save(self, folder: Path) -> None:

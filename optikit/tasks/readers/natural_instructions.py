@@ -5,8 +5,8 @@ from pathlib import Path
 
 from optikit.core.errors import InputError
 from optikit.core.storage import Json
-from optikit.tasks.files import as_text
 from optikit.tasks.readers.table import Table, require_size
+from optikit.tasks.values import as_text
 
 EMPTY_FIELD = re.compile(r"\n?(Things to avoid|Emphasis & Caution): -[ \t]*$", re.MULTILINE)
 

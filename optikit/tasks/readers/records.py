@@ -107,4 +107,5 @@ def _from_records(name: str, records: Sequence[Mapping[str, Any]], records_key: 
     keys = dict.fromkeys(key for record in records for key in record)
     require_size(name, len(records), len(keys))
     columns = {str(key): [record.get(key) for record in records] for key in keys}
-    return Table(name, columns, records_key=records_key)
+    own_keys = {n: tuple(map(str, record)) for n, record in enumerate(records) if len(record) < len(keys)}
+    return Table(name, columns, records_key=records_key, own_keys=own_keys)

@@ -46,13 +46,19 @@ class Table:
     """For records, the path to them in their document. It is empty if they stand at the top."""
     by_path: dict[str, list[Any]] = field(default_factory=dict, compare=False)
     """The cells of each path that has been followed, since that takes time."""
+    own_keys: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    """By position, the keys of each record that lacks some column. Its cell there is `None`."""
 
     @property
     def length(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
+    def row(self, position: int) -> dict[str, Any]:
+        """Return a row as it was written. A key that it lacks stays out, or a prompt would show `None`."""
+        return {key: self.columns[key][position] for key in self.own_keys.get(position, self.columns)}
+
     def rows(self) -> Iterator[dict[str, Any]]:
-        return (dict(zip(self.columns, row, strict=True)) for row in zip(*self.columns.values(), strict=True))
+        return map(self.row, range(self.length))
 
 
 def plain_name(name: str) -> str:
