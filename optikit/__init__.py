@@ -40,9 +40,10 @@ if TYPE_CHECKING:
     from optikit.report.formats import render
     from optikit.report.notebook import to_html
     from optikit.report.plots import save_plots
-    from optikit.results.loading import Results, load_result, load_results
+    from optikit.results.loading import load_result, load_results
     from optikit.results.probe import Probe
     from optikit.results.result import Result
+    from optikit.results.runs import Results
     from optikit.study.estimate import Estimate
     from optikit.tasks.function import FunctionTask
     from optikit.tasks.task import Example, Task
@@ -75,7 +76,7 @@ _HOMES = {
     "PromptProblem": "prompts.problem",
     "Refused": "core.errors",
     "Result": "results.result",
-    "Results": "results.loading",
+    "Results": "results.runs",
     "Run": "core.run",
     "Score": "prompts.score",
     "Several": "core.method",

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from optikit.api.arguments import EvaluateArguments
-from optikit.api.optimize import run_planned
-from optikit.api.predict import model_options
+from optikit.api.optimize import first_of, run_planned
+from optikit.api.stored_model import model_options
 from optikit.core.errors import InputError
 from optikit.core.options import takes
 from optikit.models.options import ModelOptions
@@ -52,11 +52,7 @@ def evaluate(arguments: EvaluateArguments) -> Result:
     study = plan(task, options, alone=True)
     if arguments.result is not None or least is not None:
         study.reuses = study.reads_cache = False
-    result, *others = run_planned(study, arguments)
-    if others:
-        log.warning(
-            "A list made %d runs, and this is the first. To get them all, use compare.", len(others) + 1
-        )
+    result = first_of(run_planned(study, arguments))
     if least and 0 < least < 1 < max(result.test_value_parts or [100]):
         log.warning(
             "The %s runs from 0 to 100, so --fail-under %g will nearly always pass.",

@@ -16,7 +16,7 @@ from optikit.models.messages import transcript
 from optikit.prompts.editors import editor_for
 from optikit.prompts.phrases import load_splitter
 from optikit.prompts.prompt import start_of
-from optikit.study.plan import single_task
+from optikit.study.sources import single_task
 from optikit.tasks.split import split_task
 from optikit.tasks.unread import other_readings
 

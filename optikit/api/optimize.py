@@ -13,8 +13,8 @@ from optikit.api.arguments import (
 from optikit.core.options import sweeping, takes
 from optikit.execution.executors import executor
 from optikit.execution.runner import run_study
-from optikit.results.loading import Results
 from optikit.results.result import Result
+from optikit.results.runs import Results
 from optikit.study.estimate import Estimate
 from optikit.study.options import PairOptions, StudyOptions
 from optikit.study.plan import plan
@@ -34,10 +34,7 @@ def optimize(arguments: OptimizeArguments) -> Result:
         result = optikit.optimize("tickets.csv", instruction="Name the team.", budget=600)
         print(result.instruction, result.gain)
     """
-    results = _run_alone(arguments, arguments.task, arguments.method, [arguments.seed])
-    if results[1:]:
-        log.warning("A list made %d runs, and this is the first. To get them all, use compare.", len(results))
-    return results[0]
+    return first_of(_run_alone(arguments, arguments.task, arguments.method, [arguments.seed]))
 
 
 @takes(OptimizeSeedsArguments)
@@ -104,6 +101,12 @@ def run_planned(study: Study, arguments: RunArguments) -> Results:
     study.reuses &= arguments.out is not None or all(cell.task.settings.cache for cell in study.cells)
     execute = executor(arguments.workers, arguments.cluster)
     return run_study(study, _folder(study, arguments), arguments.monitor, execute)
+
+
+def first_of(results: Results) -> Result:
+    if results[1:]:
+        log.warning("A list made %d runs, and this is the first. To get them all, use compare.", len(results))
+    return results[0]
 
 
 def _folder(study: Study, arguments: RunArguments) -> Path | None:

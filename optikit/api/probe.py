@@ -23,9 +23,9 @@ from optikit.prompts.phrases import load_splitter
 from optikit.prompts.problem import PromptProblem
 from optikit.results.probe import Probe
 from optikit.study.options import RunOptions
-from optikit.study.plan import single_task
 from optikit.study.prepared.prompts import PreparedPromptTask
 from optikit.study.settings import Settings
+from optikit.study.sources import single_task
 
 log = logging.getLogger(__name__)
 

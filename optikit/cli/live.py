@@ -11,8 +11,8 @@ from rich.spinner import Spinner
 from optikit.core.run import Progress
 from optikit.programs.program import Program
 from optikit.prompts.prompt import Prompt
+from optikit.report.candidates import describe_step, show_candidate
 from optikit.report.numbers import duration
-from optikit.report.single import describe_step, show_candidate
 from optikit.report.text import console, plain
 
 

@@ -9,7 +9,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Protocol
 
 import cloudpickle
 
@@ -25,8 +25,6 @@ log = logging.getLogger(__name__)
 ATTEMPTS = 2
 POLL_SECONDS = 0.02
 NEWS_SECONDS = 0.1
-
-News = tuple[Any, ...]
 
 
 class Worker(Protocol):

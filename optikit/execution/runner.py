@@ -17,9 +17,9 @@ from optikit.execution.executors import Executor, serial
 from optikit.execution.job import Job
 from optikit.execution.reuse import reuse_notes
 from optikit.results.folder import FRESH, StudyFolder, read_history
-from optikit.results.loading import Results
 from optikit.results.refusals import about_refusals
 from optikit.results.result import Result
+from optikit.results.runs import Results
 from optikit.study.cell import Cell
 from optikit.study.study import Study
 

@@ -8,11 +8,13 @@ from optikit.analysis.comparison import Comparison
 from optikit.analysis.pairs import Pairs
 from optikit.report.caveats import about_copies, not_carried
 from optikit.report.contents import Contents, contents_of
+from optikit.report.details import detail_sheets
+from optikit.report.diff import changes
+from optikit.report.figures import figures
 from optikit.report.formats import report_sections
 from optikit.report.page import filled_template
-from optikit.report.single import figures, title_of
-from optikit.report.text import changes
-from optikit.report.verdict import detail_sheets, verdict
+from optikit.report.single import title_of
+from optikit.report.verdict import verdict
 from optikit.results.result import Result
 
 

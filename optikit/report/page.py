@@ -7,12 +7,13 @@ from pathlib import Path
 
 import jinja2
 
+from optikit.report.candidates import describe_step
 from optikit.report.contents import Contents
+from optikit.report.diff import changes
 from optikit.report.names import short_names
 from optikit.report.plots import pictures
 from optikit.report.sheets import Section
-from optikit.report.single import describe_step
-from optikit.report.text import changes, safe
+from optikit.report.text import safe
 
 
 def page(contents: Contents, sections: Sequence[Section]) -> str:

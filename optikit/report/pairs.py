@@ -1,10 +1,8 @@
-"""The table of prompts on models, as text and as records."""
+"""The table of prompts on models."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from optikit.analysis.pairs import Pair, Pairs
-from optikit.core.storage import Json
 from optikit.report.checks import about_seen_rows
 from optikit.report.numbers import digits
 from optikit.report.real_mix import interval, real_mix_table
@@ -21,23 +19,6 @@ def pair_section(table: Pairs) -> Section:
 
 def name_of(pair: Pair) -> str:
     return f"{pair.prompt} on {pair.model}"
-
-
-def pair_record(table: Pairs, pair: Pair) -> dict[str, Json]:
-    quality = asdict(pair.quality) if pair.quality else dict.fromkeys(["value", "low", "high"])
-    return {
-        "task": table.task,
-        "prompt": pair.prompt,
-        "model": pair.model,
-        "metric": pair.run.metric,
-        **quality,
-        **{name: getattr(pair, name) for name in ("gain", "worst_gain", "within_margin")},
-        **{f"row_{unit}": amount for unit, amount in asdict(pair.cost).items()},
-        "best": pair is table.best,
-        "cheapest": pair is table.cheapest,
-        "cheapest_by": table.cheapest_by,
-        "margin": table.margin,
-    }
 
 
 def _sheet(table: Pairs) -> Sheet:

@@ -20,6 +20,7 @@ from optikit.core.errors import InputError, choices
 from optikit.prompts.edit_space import ALL_EDITS
 from optikit.report.contents import contents_of
 from optikit.report.names import short_names, table_title
+from optikit.report.numbers import counted
 from optikit.report.pair_plot import draw_pairs
 from optikit.report.text import one_line
 from optikit.results.options import SignificanceTest
@@ -146,7 +147,7 @@ def _targets(figure: "Figure", table: Comparison) -> str | None:
     _log_scale(axes, "x")
     axes.set_ylim(bottom=0)
     _legend(figure, lines)
-    some = f"{len(tasks)} function{'s' * (len(tasks) > 1)}"
+    some = counted(len(tasks), "function")
     return f"Targets reached on {some}: {len(TARGETS)} distances from the optimum, from 100 to 1e-8"
 
 

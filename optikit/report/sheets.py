@@ -32,3 +32,7 @@ class Section:
     details: list[Sheet] = field(default_factory=list)
     """Sheets of less importance. A document has them last, and a terminal first, so that it ends with the
     conclusions."""
+
+    @property
+    def in_reading_order(self) -> list[Sheet]:
+        return [*self.sheets, *self.details]

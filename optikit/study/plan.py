@@ -3,16 +3,14 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from optikit.core.errors import InputError, Refused
-from optikit.core.options import Options, listed
+from optikit.core.options import listed
 from optikit.core.registry import MethodSource
-from optikit.programs.task import ProgramTask, load_program
 from optikit.prompts.method import NoInstruction
 from optikit.prompts.options import answer_form
 from optikit.study.given import OWN_PROMPT, Given, read_given
@@ -20,17 +18,13 @@ from optikit.study.options import SWEPT
 from optikit.study.pairs import pair_settings
 from optikit.study.prepared import AnyTask
 from optikit.study.settings import Settings
+from optikit.study.sources import Source, load_for_prompts, load_source
 from optikit.study.study import Study
 from optikit.study.study_file import NamedTask, StudyFile, find_study_file, read_study_file
 from optikit.study.sweep import sweep
 from optikit.tasks.catalogue import task_number
-from optikit.tasks.chat import as_chat, chat_turns
-from optikit.tasks.function import FunctionTask, installed_function
-from optikit.tasks.load import read_task
-from optikit.tasks.options import AnswerForm, ChatOptions, DataOptions, SideOptions
-from optikit.tasks.task import Task
-
-Source = NamedTask | AnyTask
+from optikit.tasks.function import FunctionTask
+from optikit.tasks.options import DataOptions
 
 # The methods of one run, and those of a comparison.
 PROMPT_DEFAULTS = ["race"], ["no-search", "grips"]
@@ -62,7 +56,7 @@ def plan(tasks: Any, given: Mapping[str, Any], *, on_tasks: Any = None, alone: b
         how = settings.system_message, implied, answer_form(settings.metric)
         if (key := repr((reading, how))) not in loaded:
             overrides = _reading(given) | reading
-            load = partial(_load_for, prompts) if prompts else _load
+            load = partial(load_for_prompts, prompts) if prompts else load_source
             loaded[key] = [load(source, shared, overrides, *how) for source in sources]
         return loaded[key]
 
@@ -91,20 +85,6 @@ def plan(tasks: Any, given: Mapping[str, Any], *, on_tasks: Any = None, alone: b
     return make(tables(implied=True)) if _lacks_an_instruction(study) else study
 
 
-def single_task(source: Any, options: Options) -> Task:
-    """Load a task outside a study. As in one, a system message stands in for a missing instruction."""
-    given = {key: x for key, x in options.given(DataOptions).items() if x is not None}
-    if isinstance(source, Task):
-        given = {key: x for key, x in given.items() if key in ChatOptions.model_fields}
-    named = source if isinstance(source, AnyTask) else NamedTask(source)
-    answers = answer_form(getattr(options, "metric", None))
-    task = _load(named, {}, given, getattr(options, "system", None), True, answers)
-    if not isinstance(task, Task):
-        kind = "program" if isinstance(task, ProgramTask) else "function"
-        raise InputError(f"{task.name} is a {kind}, and this command needs labelled rows. Use evaluate.")
-    return task
-
-
 def _given_prompts(options: Mapping[str, Any], sources: Sequence[Source]) -> list[Given]:
     """Return the prompts that are only tested. It is empty for a study of methods."""
     if "prompt" not in options:
@@ -115,25 +95,6 @@ def _given_prompts(options: Mapping[str, Any], sources: Sequence[Source]) -> lis
     ):
         raise InputError("prompt is empty. Give at least one, or leave it out.")
     return prompts
-
-
-def _load_for(
-    prompts: Sequence[Given], source: Source, shared: dict[str, Any], overrides: dict[str, Any], *how: Any
-) -> AnyTask:
-    """Load a task to test prompts on. Unless the user named its columns, the prompts suggest them."""
-    if not isinstance(source, NamedTask) or load_program(source.source):
-        return _load(source, shared, overrides, *how)
-    given = shared | source.reading | overrides
-    if given.get("search_system") and not how[0]:
-        given.setdefault("instruction", "Each prompt takes the place of this one.")
-    if "messages" not in given and prompts[0].name != OWN_PROMPT:
-        given.pop("var", None)  # Each prompt fills its own variables.
-    load = partial(_load, NamedTask(source.source), labels_known=all(prompt.stored for prompt in prompts))
-    *likely, last = next((x for x in prompts if x.stored), prompts[0]).readings()
-    for reading in likely:
-        with suppress(InputError):
-            return load(reading, given, *how)
-    return load(last, given, *how)
 
 
 def _lacks_an_instruction(study: Study) -> bool:
@@ -210,57 +171,3 @@ def _without_repeats(sources: list[Source]) -> list[Source]:
             key = task_number(task.source) or os.path.normpath(Path.cwd() / task.source), str(reading)
         first.setdefault(key, task)
     return list(first.values())
-
-
-def _load(
-    source: Source,
-    shared: dict[str, Any],
-    overrides: dict[str, Any],
-    system: str | None,
-    implied: bool,
-    answers: AnswerForm,
-    labels_known: bool = False,
-) -> AnyTask:
-    """A task's own data options override those that its study file gives to all tasks.
-
-    With `implied`, a task that has no instruction takes the system message for one.
-    """
-    given = shared | (source.reading if isinstance(source, NamedTask) else {}) | overrides
-    if (
-        isinstance(source, NamedTask)
-        and isinstance(source.source, str)
-        and (function := installed_function(source.source))
-    ):
-        return replace(function, name=given.get("name", function.name))
-
-    if program := load_program(source.source if isinstance(source, NamedTask) else source):
-        if unused := sorted(given.keys() - {"name", "data_dir", *SideOptions.model_fields}):
-            raise InputError(
-                f"{program.name} is a program, which has its own rows and prompts. Drop {unused[0]}."
-            )
-        own = {key: x for key, x in given.items() if key != "data_dir"}
-        return replace(program, **own) if own else program
-
-    def load(options: DataOptions) -> AnyTask:
-        if isinstance(source, NamedTask):
-            return read_task(source.source, options, system, answers, labels_known)
-        if unused := sorted(given.keys() - {"data_dir", *ChatOptions.model_fields}):
-            raise InputError(
-                f"{source.name} is already loaded, so {unused[0]} comes too late. Pass it to load_task."
-            )
-        if (
-            isinstance(source, Task)
-            and not source.conversation
-            and (turns := chat_turns(options, system, source.instruction))
-        ):
-            return as_chat(source, turns, options)
-        return source
-
-    # What can only be meant for the system message also implies it.
-    chat = system and "search_system" not in given and "messages" not in given
-    if chat and given.get("var"):
-        given["search_system"] = True
-    task = load(DataOptions(**given))
-    if chat and implied and isinstance(task, Task) and not task.instruction:
-        return load(DataOptions(**given, search_system=True))
-    return task

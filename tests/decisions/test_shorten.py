@@ -12,7 +12,7 @@ from optikit.benchmarks.decisions import passes
 from optikit.prompts.metrics import METRICS
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.removals import removals
-from optikit.report.text import changes, word_diff
+from optikit.report.diff import changes, word_diff
 
 KEY = "look for odd tickets"
 PADDED = f"""# Role

@@ -214,8 +214,8 @@ class PreparedPromptTask(PreparedTask):
             "start_test_value": metric.of_set(gold, before),
             "test_labels": tuple(map(str, gold)),
             "test_groups": self._split.groups,
-            "test_predictions": tuple(map(_plain, after)),
-            "start_test_predictions": tuple(map(_plain, before)),
+            "test_predictions": tuple(map(str, after)),
+            "start_test_predictions": tuple(map(str, before)),
             "refused_rows": refused,
             "truncated": (truncated := count_of("cut", notes)),
             "mentions": count_of("mention", notes),
@@ -406,10 +406,6 @@ def _keeps_replies_whole(metric: Metric, pool: Sequence[Example]) -> bool:
     rights = [row.label for row in pool[:100]]
     formed = sum(len(x.split()) > PROSE_WORDS or Reader().text(x).answer != x for x in rights)
     return bool(metric.users_own) or (metric.name != "number" and 2 * formed > len(rights))
-
-
-def _plain(answer: str) -> str:
-    return str(answer)
 
 
 def with_rows(task: Task, metric: Metric) -> Task:

@@ -1,0 +1,53 @@
+"""Which model answers for a stored result, and which of its stored settings may be trusted."""
+
+import ipaddress
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from optikit.core.errors import InputError
+from optikit.core.options import declared
+from optikit.models.base import Model
+from optikit.models.custom import is_model_object
+from optikit.models.options import OPENAI, ModelOptions
+from optikit.models.served.server import OPENAI_URL
+from optikit.results.result import Result
+
+
+def model_options(result: Result, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the stored options of the model, overridden by those that are given.
+
+    A stored result may be someone else's. So by itself it never runs code, or chooses where a key is sent.
+    """
+    keys = [key for key, field in ModelOptions.model_fields.items() if declared(field).stored]
+    stored = {key: result.settings[key] for key in keys if key in result.settings}
+    if "model" in given and str(given["model"]).removeprefix(OPENAI) != stored["model"]:
+        kept = {key: stored[key] for key in ("system", "reply_tokens") if key in stored}
+        return ({} if is_model_object(given["model"]) else kept) | given
+    if "model" not in given and ("model" not in result.provenance or ".py:" in stored["model"]):
+        raise InputError(f"That run's model is a function. Give it again, as in --model {stored['model']}")
+    address = stored.get("base_url")
+    if address not in (None, OPENAI_URL) and "base_url" not in given and not _on_this_machine(address):
+        raise InputError(
+            f"That run's server is {address}. To send it your rows and key, add --base-url {address}"
+        )
+    return stored | given
+
+
+def require_the_same_model(result: Result, model: Model) -> None:
+    """Refuse another model or kind of server, whose tokens a readout would silently misread."""
+    by_reply = result.prompt and result.prompt.answer
+    now = Path(model.name).name, model.served, "reply" if by_reply else model.scoring
+    if now != (Path(str(result.model)).name, "base_url" in result.settings, result.scoring):
+        raise InputError(
+            f"That run's readout fits only {result.model}, served and scored in the same way as then. "
+            "Drop --model, or optimize again on the new one."
+        )
+
+
+def _on_this_machine(address: str) -> bool:
+    host = urlsplit(address).hostname or ""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
