@@ -1,6 +1,7 @@
-"""Gradient-free optimization under one hard budget.
+"""Gradient-free optimization of prompts, programs and functions, under a hard budget.
 
-These names and `optikit.testing.check_method` are the public interface. All else may move.
+Start with `optimize` to improve a prompt, `compare` to compare methods, or `minimize` for a function. The
+names here and `optikit.testing.check_method` are the public interface. Anything else may change.
 """
 
 from importlib import import_module

@@ -24,26 +24,33 @@ SPENT = (*Spend._fields, "trained_parameters", "total_tokens")
 
 @dataclass(frozen=True)
 class Gain:
-    """A method's gain over the baseline. Higher is better, even if the task is minimized.
-
-    `low` and `high` bound its 95% interval, `p_holm` is `p` corrected for testing several methods, and
-    `detectable` is the smallest true gain that the study would find four times in five.
-    """
+    """A method's gain over the baseline. Higher is better, even if the task is minimized."""
 
     value: float
+    """The mean difference from the baseline, in the metric's units."""
     low: float | None
+    """The lower end of the 95% interval, or `None` if the values vary too little to give one."""
     high: float | None
+    """The upper end of the 95% interval."""
     p: float | None
+    """The two-sided p-value against a gain of zero."""
     p_holm: float | None
+    """`p` with Holm's correction, which allows for testing several methods."""
     verdict: Literal["better", "worse", "not established"]
+    """"better" or "worse" if `p_holm` is under 0.05, and otherwise "not established"."""
     detectable: float | None
+    """The smallest true gain that such a study would establish four times in five."""
 
 
 @dataclass
 class Row:
-    """One method in a table."""
+    """One method in a table.
+
+    `mean` and the attributes after it are set only if the method has a value on every task.
+    """
 
     name: str
+    """The method's display name if it has one, and otherwise its SPEC."""
     method: str
     """The method and its options as they were typed (the SPEC)."""
     runs: list[Result]
@@ -53,18 +60,23 @@ class Row:
     without_value: dict[str, str] = field(default_factory=dict)
     """Why each other task has no value: failed, refused or missing."""
     task_gains: dict[str, Gain] = field(default_factory=dict)
-    # The remaining fields are set only if the row has a value on every task.
+    """The gain over the baseline on each task."""
     mean: Interval | None = None
+    """The mean test value over tasks and seeds. Several functions have none, since they share no scale."""
     gain: Gain | None = None
+    """The mean gain over the baseline."""
     wins: int | None = None
+    """The number of tasks on which its mean is better than the baseline's."""
     ties: int | None = None
+    """The number of tasks on which the two are equal."""
     losses: int | None = None
-    """`wins`, `ties` and `losses` count tasks where its mean is better than, equal to or worse than the
-    baseline's."""
+    """The number of tasks on which its mean is worse."""
     score_gap: float | None = None
     """How much better the method looks on the score set than on the test set."""
     spent: dict[str, float] = field(default_factory=dict)
+    """What a run spent on average, by unit, such as `queries` or `seconds`."""
     test_at: dict[int, float] = field(default_factory=dict)
+    """The mean test value at each of the study's smaller budgets."""
     mean_rank: float | None = None
     """In a table of several functions, the mean of its rank on each. The best method has rank 1."""
     sign_p_holm: float | None = None
@@ -83,6 +95,10 @@ class Comparison:
     """A table that compares methods over runs with the same model, budget and settings.
 
     `summarise` builds these, and `render` shows them as text.
+
+    Example:
+        [table] = optikit.summarise(optikit.load_results("runs/study"))
+        print(table.baseline, table.lead, [row.name for row in table.rows])
     """
 
     settings: dict[str, Json]

@@ -14,7 +14,9 @@ class Lead:
     """The method that did best in a table, and how far it is ahead."""
 
     best: str
+    """The name of the method with the best mean or, over several functions, the best mean rank."""
     runner_up: str
+    """The name of the next best method."""
     value: float
     """The distance between the two, in the metric's units or, over several functions, in mean rank."""
     established: bool

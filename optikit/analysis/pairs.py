@@ -23,20 +23,23 @@ class Pair:
     """One prompt on one model."""
 
     prompt: str
+    """The prompt's name, which by default is that of its file or folder."""
     model: str
     """The model's name, with any settings that tell it from another of that name."""
     run: Result
+    """The result of testing this prompt on this model."""
     quality: Figure | None = None
-    """The test value, unless the run failed."""
+    """The test value with its 95% interval, or `None` if the run failed."""
     gain: float | None = None
-    """Its value less the best pair's."""
+    """Its test value minus that of the best pair, so zero or less."""
     worst_gain: float | None = None
-    """The least that this gain can truly be."""
+    """The lowest that the true gain may be, allowing for chance."""
     within_margin: bool | None = None
     """Whether it is established to be within the margin of the best pair."""
 
     @property
     def cost(self) -> RowCost:
+        """The tokens, money and time that one row took."""
         return self.run.row_cost or UNKNOWN_COST
 
 
@@ -45,15 +48,18 @@ class Pairs:
     """The table of every prompt on every model for one task, as `summarise_pairs` returns it."""
 
     task: str
+    """The task's name."""
     margin: float
     """The loss that is allowed, in the metric's own units."""
     pairs: list[Pair]
     """Each has its `prompt`, `model`, `quality`, `cost` and `within_margin`. The best comes first."""
     best: Pair | None
+    """The pair with the highest test value, or `None` if every run failed."""
     cheapest: Pair | None
     """The cheapest pair that is established to be within the margin of the best, which may be itself."""
     cheapest_by: Basis
-    """What cheap means here: money if the served models have prices, tokens on one model, or else time."""
+    """How cost is measured: by "money" if the served models have prices, by "tokens" if there is one model,
+    and otherwise by "time"."""
 
     def __repr__(self) -> str:
         named = {"best": self.best, "cheapest": self.cheapest}
@@ -68,7 +74,7 @@ def summarise_pairs(results: Iterable[Result], margin: float | None = None) -> l
     """Find the best pair of a prompt and a model, and the cheapest that is nearly as good.
 
     Args:
-        results: The runs of `compare` with `prompt`. Runs that searched are passed over.
+        results: The runs of `compare` with `prompt`. Runs that searched are left out.
         margin: How many points below the best a pair may be. The default is the study's, or else 2.
 
     Returns:

@@ -93,11 +93,15 @@ class Interval:
     """An estimate, with the ends of its 95% confidence interval."""
 
     value: float
+    """The estimate."""
     low: float | None = None
+    """The lower end of the interval."""
     high: float | None = None
+    """The upper end of the interval."""
     p: float | None = None
     """The two-sided p-value against zero. It, `low` and `high` are `None` if too little varies to tell."""
     spreads: tuple[Spread, ...] = ()
+    """The standard errors that the interval rests on, each with its degrees of freedom."""
 
     def detectable(self, level: float) -> float | None:
         """Return the true difference that a test at this level would find four times in five."""

@@ -80,10 +80,10 @@ class RunArguments(MonitorArgument, StudyOptions):
     heading = "The runs"
 
     out: Annotated[Folder, Option("DIR", Path)] = None
-    """The folder to save the runs in. The same call resumes from it. By default a command uses a folder in
-    optikit-runs, and Python saves nothing."""
+    """The folder to save the runs in. Running the same thing again resumes from it. A command's default is a
+    folder in optikit-runs. In Python nothing is saved by default."""
     out_under: Annotated[Folder, PYTHON_ONLY] = None
-    """Without `out`, save in a folder inside this one that is named for the tasks and settings."""
+    """If `out` is not given, a folder in which to make one that is named after the tasks and settings."""
     workers: Annotated[int, Field(ge=1, le=1024)] = 1
     """The number of runs to make at once, each in a local process."""
     cluster: Annotated[str | None, Option("ADDRESS")] = None
@@ -94,14 +94,14 @@ class CheckArguments(AllRowsOptions):
     heading = "A check"
 
     result: Annotated[ResultSource | None, Option("DIR", str)] = None
-    """A stored result to test, in place of the task's own prompt. It is tested on every row unless test_size
-    is given, and on its own model unless another is. In Python it may also be a `Result`."""
+    """A stored result to test, in place of the task's own prompt. By default it is tested on every row, and
+    on the model that it was made with. In Python it may also be a `Result`."""
     program: Annotated[Any, Option("FILE.py:NAME", str)] = None
-    """The program, if the result is of one and the task is a file of new rows. In Python it may be the
-    `ProgramTask`."""
+    """The program to run, if the result optimized one and the task is a file of new rows. In Python it may be
+    the `ProgramTask`."""
     fail_under: Annotated[float | None, Field(allow_inf_nan=False), Option("X")] = None
-    """The least test value to accept, in the metric's own units. Below it the exit status is 3, and the
-    result's `passed` is false."""
+    """The lowest test value to accept, in the metric's own units. Below it, the command exits with status 3.
+    In Python the result's `passed` is then false."""
 
 
 class OneRunArguments(SeedArgument, RunArguments, TaskArgument):
@@ -129,8 +129,8 @@ class CompareArguments(PairOptions, SeedsOptions, RunArguments):
     methods: Annotated[Methods, Option("SPEC", str, "--method", repeats=True)] = Field(
         default=None, kw_only=False
     )
-    """The methods, each named as for optimize. In Python a mapping gives them display names. The default is
-    no-search and grips."""
+    """A method to compare, with any options, as in grips:beam=5. `optikit methods` lists them. In Python it
+    is a list, or a mapping from display names to methods. The default is no-search and grips."""
     on_tasks: Annotated[Any, Option("TASK", str, "--task", repeats=True)] = None
     """Tasks that take the place of a study file's own."""
 
@@ -139,11 +139,11 @@ class ProbeArguments(SeedArgument, MonitorArgument, RunOptions, DataOptions, Tas
     heading = "The probe"
 
     budget: Annotated[int | Budget, WHOLE] = 600
-    """The most queries to make. With fewer than the default, less of the score set is used."""
+    """The most queries to make. With a smaller budget, the probe uses fewer of the score set's examples."""
     paraphraser: Annotated[str | None, Option("NAME")] = None
-    """The model that paraphrases, as in the option of grips."""
+    """The model that rewords phrases. It is named as for the option paraphraser of the method grips."""
     encoder: Annotated[str, Option("NAME")] = DEFAULT_ENCODER
-    """The sentence encoder whose score, with no language model, is shown too. An empty name leaves it out."""
+    """A sentence encoder to score as well, with no language model. An empty name leaves it out."""
 
 
 class InspectArguments(SystemOptions, SamplingOptions, MetricOptions, DataOptions, TaskArgument):
@@ -158,8 +158,8 @@ class PredictArguments(AnswerOptions, CacheOptions, ModelOptions, FileOptions):
     rows: Annotated[Any, Option("FILE", Path, "rows")] = Field(kw_only=False)
     """A file of new rows. In Python it may also be a list of texts or records, a data frame or a dataset."""
     task: Annotated[Any, Option("FILE.py:NAME", str)] = None
-    """The program, if the result is of one. A stored result never runs code by itself. In Python it may be
-    the `ProgramTask`."""
+    """The program to run, if the result optimized one. You must name it, since a stored result never runs
+    code by itself. In Python it may be the `ProgramTask`."""
     out: Annotated[SkipValidation[str | PathLike[str] | BinaryIO | None], Option("FILE", Path)] = None
     """A .csv, .tsv, .xlsx, .json, .jsonl or .parquet file to write the rows and their predictions to. By
     default the command prints them. In Python it may also be a binary stream."""
@@ -221,7 +221,7 @@ class MinimizeArguments(SeedArgument, FunctionOptions):
     budget: Annotated[int | Budget, WHOLE] = 100
     """The most calls of the function, or a `Budget`."""
     max_seconds: Annotated[float | None, Field(ge=0)] = None
-    """The most seconds that the search may take. Calls that have begun are left to end."""
+    """The most seconds that the search may take. Calls that have begun are allowed to finish."""
     workers: Annotated[int | None, Field(ge=1, le=1024)] = None
     """The number of calls to make at once, each in a process of its own. The default is one, in this
     process, or on a cluster as many as it has threads."""
@@ -233,6 +233,6 @@ class MinimizeArguments(SeedArgument, FunctionOptions):
     out: Folder = None
     """The folder to save the run in. The same call resumes from it."""
     fresh: bool = False
-    """Whether to start again though `out` holds a run. The old run is kept beside the new."""
+    """Whether to start again even if `out` holds a run. The old run is kept beside the new one."""
     progress: bool = True
     """Whether a terminal or a notebook shows a progress bar."""

@@ -31,10 +31,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Trial:
-    """A call that is wanted. Its `id` is enough to tell its value."""
+    """A call of your function that the search is waiting for."""
 
     id: int
+    """The number by which `tell` knows the trial, in any process."""
     point: Any
+    """The point to call your function with."""
     seed: int | None
     """A seed for the call's noise, if the function is noisy."""
 
@@ -53,7 +55,8 @@ class _Settings(Options):
 class AskTell:
     """A search for a lab or an outside scheduler: ask for points, and tell their values later, in any order.
 
-    With `out`, any process can go on with it. One that opens the folder needs to give only the space.
+    With `out`, the search is kept in a folder, and any process can continue it. A process that opens the
+    folder later needs to give only the space and `out`.
 
     Args:
         space: The points that may be asked for.
@@ -104,7 +107,8 @@ class AskTell:
     def ask(self, count: int | None = None) -> list[Trial]:
         """Return new trials: all that the method has ready, or at most `count`. It never waits.
 
-        The list is empty if the search is `done`, or if the method first needs the values of the `pending`.
+        The list is empty if the search is `done`, or if it first needs the values of `pending` trials.
+        Each trial has an `id`, a `point` and, if the function is noisy, a `seed` for its noise.
         """
         if count is not None and not (isinstance(count, int) and count >= 1):
             raise InputError(f"count cannot be {count!r:.40}. Give a whole number from 1 up.")

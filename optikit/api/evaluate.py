@@ -29,7 +29,7 @@ OWN_WORDING = ("instruction", "template", "messages", "search_system", "var")
 def evaluate(arguments: EvaluateArguments) -> Result:
     """Measure a task's own prompt, or a stored result's, with no search.
 
-    With `result` or `fail_under` it is a check, so it never reads a finished run or the cache.
+    With `result` or `fail_under` it always asks the model again, and uses no stored run or cached answer.
 
     Returns:
         A result whose `test_value` is the prompt's metric on the test set. With `fail_under`, its `passed`

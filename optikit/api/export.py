@@ -18,7 +18,7 @@ Format = Literal["text", "messages", "request"]
 def export(result: ResultSource, format: Format = "text") -> str | list[dict[str, str]] | dict[str, Json]:
     """Return a result's prompt for use elsewhere, with variables in braces where a row goes.
 
-    A warning is logged if the format cannot carry all that was measured, such as fitted offsets.
+    A warning is logged if the format leaves out a part of what was tested, such as fitted offsets.
 
     Args:
         result: A `Result`, the `out` folder of `optimize`, or one run's folder.

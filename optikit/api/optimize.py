@@ -55,10 +55,10 @@ def optimize_seeds(arguments: OptimizeSeedsArguments) -> Results:
 def compare(arguments: CompareArguments) -> Results:
     """Run every method on every task with every seed, each under the same budget.
 
-    A list for an option that takes one value, such as `model`, `budget` or `system`, is swept over: each
-    value gets its own runs and tables. With the same `out`, only new and unfinished runs are made.
+    A list for an option that takes one value, such as `model`, `budget` or `system`, makes separate runs
+    and tables for each value. If `out` already holds runs, only the new and the unfinished ones are made.
 
-    With `prompt`, nothing is searched. Each prompt is tested on each model, and all stand in one table.
+    With `prompt`, nothing is searched. Each prompt is tested on each model, and they share one table.
 
     Returns:
         A result for each run. `render` and `summarise` turn them into tables.

@@ -50,7 +50,7 @@ def predict(arguments: PredictArguments) -> list[Any]:
 
     Returns:
         A label or a reply for each row. It is `None` for a row with no input, or whose reply names no label.
-        For a program it is each row's output in JSON's types, or `None` if the row raised.
+        For a program it is each row's output in JSON's types, or `None` if it raised an exception.
         With `probabilities`, each row is a dictionary of its `prediction`, its `confidence` and the labels'
         `probabilities`.
 

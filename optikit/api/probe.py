@@ -36,10 +36,10 @@ MIN_EXAMPLES = 10
 
 @takes(ProbeArguments)
 def probe(arguments: ProbeArguments) -> Probe:
-    """Find out cheaply whether a search is worth it, by scoring the start and five edits of it.
+    """Find out cheaply whether a search is worth it, by scoring your prompt and five edits of it.
 
     Returns:
-        The start's score, how much edits move it, the bias between labels, what a full search costs, and
+        The prompt's score, how much edits move it, the bias between labels, what a full search costs, and
         the score of a sentence encoder with no language model.
 
     Example:

@@ -84,7 +84,8 @@ HELP = {
     "predict": Help(
         "DIR FILE",
         "Answer the rows of a file with the prompt that optimize found, and with anything that was fitted "
-        "or trained for it. The model and its settings are those of that run, unless you give others.",
+        "or trained for it. The model and its settings are those of that run, and not the defaults below, "
+        "unless you give others.",
         ["runs/best new_tickets.csv", "runs/best new_tickets.csv --probabilities --out answers.xlsx"],
         "out input_column probabilities format",
     ),

@@ -19,7 +19,7 @@ from optikit.results.result import Result
 
 
 def to_html(shown: Result | Iterable[Result] | Comparison | Pairs) -> str:
-    """Return the HTML by which a notebook displays a result or a comparison. It has no script.
+    """Return a result or a comparison as the HTML that a notebook shows. It contains no script.
 
     Args:
         shown: One `Result`, the runs that `compare` returns, or one of their tables.

@@ -7,15 +7,20 @@ from optikit.prompts.confidence import Calibration
 
 @dataclass(frozen=True)
 class Figure:
-    """A percentage, with the ends of its 95% interval. One group of rows gives none."""
+    """A percentage, with the ends of its 95% interval. The ends are `None` if all rows are in one group."""
 
     value: float
+    """The estimate."""
     low: float | None
+    """The lower end of the interval."""
     high: float | None
+    """The upper end of the interval."""
 
 
 @dataclass(frozen=True)
 class LabelFigures:
+    """The test figures of one label, at the file's own mix of labels."""
+
     share: float
     """The label's percentage of the file's rows."""
     precision: Figure
@@ -28,8 +33,11 @@ class RealMix:
     """A prompt's test figures, with each label weighted by its share of the file."""
 
     accuracy: Figure
+    """The accuracy, as a `value` with the `low` and `high` ends of its 95% interval."""
     macro_f1: Figure
+    """The mean F1 over the labels, in the same form."""
     labels: dict[str, LabelFigures]
+    """For each label, its `share` of the file and its `precision`, `recall` and `f1`."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +56,14 @@ class Confidence:
     """How `predict` computes a confidence, and how well that did on the test set, at the file's mix."""
 
     calibration: Calibration
+    """The fitted correction that turns the model's scores into probabilities."""
     error: float
     """The expected calibration error: the mean distance between confidence and accuracy, from 0 to 1."""
     raw_error: float
     """The same for the probabilities before calibration."""
     coverage: tuple[Coverage, ...]
+    """For several thresholds of `confidence`, the percentage of rows that are `answered`, and their
+    `accuracy`."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,9 @@ class RowCost:
     tokens: float | None
     """The tokens that were read and written."""
     money: float | None
+    """The cost at the prices that were given."""
     seconds: float | None
+    """The time, with the rows answered in batches."""
 
 
 @dataclass(frozen=True)
@@ -74,9 +87,10 @@ class Shortening:
     worst_gain: float | None
     """The lower end of the gain's 95% interval, allowing for losses that the test set missed."""
     non_inferior: bool
-    """Whether that end is above minus the margin."""
+    """Whether the new prompt is established to lose less than the margin."""
     start_tokens: int
+    """The original prompt's length in tokens, with no input. A program's prompts are added up."""
     tokens: int
-    """The length of the original and of the new prompt, with no input. A program's prompts are added up."""
+    """The new prompt's length in tokens."""
     money_saved: float | None
     """The money saved on each row, if the model has prices."""

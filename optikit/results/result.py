@@ -31,12 +31,16 @@ METRIC_WORDS = {
 
 
 class Change(NamedTuple):
-    """A test example whose answer changed: its input, the right answer, and the answers before and after."""
+    """A test example whose answer changed."""
 
     input: str
+    """The example's input. Long texts are cut short."""
     right: str
+    """The right answer."""
     before: str
+    """The answer under the starting prompt."""
     after: str
+    """The answer under the best prompt."""
 
 
 def notebook_display(thing: object) -> str | None:
@@ -91,7 +95,7 @@ class Result:
     made_at: str | None = field(default=None, compare=False)
     """When the run ended, in ISO 8601. Runs of version 0.1.0 do not say."""
     reused: bool = field(default=False, compare=False)
-    """Whether this call read the run from its folder, and did not make it."""
+    """Whether the run was already finished in its folder, so that this call only read it."""
     caps: Budget
     """The run's budget, with all of its limits."""
     stop_reason: StopReason
@@ -116,9 +120,10 @@ class Result:
     tokens_read: int = field(default=0, compare=False)
     """All the tokens that models read for the search, its helpers and its test, by a server's own counts."""
     tokens_written: int = field(default=0, compare=False)
-    """All the tokens that they wrote, with any hidden reasoning."""
+    """All the tokens that models wrote for the run, including any hidden reasoning."""
     tokens_seen: bool = True
-    """False if a program may have called a model through its own client, whose tokens no count includes."""
+    """Whether the counts of tokens are complete. They are not if a program calls a model through its own
+    client."""
     helper_calls: int = 0
     """The number of calls to helper models, such as a paraphraser or a proposer."""
     trained_parameters: int | None = None
@@ -128,7 +133,7 @@ class Result:
     figures: dict[str, float] = field(default_factory=dict)
     """Extra numbers that the method reported, by name, such as GrIPS's sensitivity."""
     adaptation: str | None = None
-    """If the method runs someone else's optimizer, which parts of that were replaced."""
+    """If the method wraps another package's optimizer, a note on which of its parts optikit replaced."""
 
     start: Prompt | None = None
     """The prompt that the search began from."""
@@ -184,7 +189,7 @@ class Result:
     real_mix: RealMix | None = None
     """The best prompt's figures at the file's own mix of labels, if the test set has another."""
     start_real_mix: RealMix | None = None
-    """The same for the start."""
+    """The starting prompt's figures at the file's own mix of labels."""
     confidence: Confidence | None = None
     """How well the best prompt's confidence is calibrated, and its accuracy by the share of rows answered."""
     shortening: Shortening | None = None
@@ -192,11 +197,12 @@ class Result:
     given: str | None = None
     """The file or the stored result that the prompt came from, if it was only tested."""
     row_cost: RowCost | None = field(default=None, compare=False)
-    """For such a prompt, the tokens, money and time that one row took."""
+    """For a prompt that was only tested, the tokens, money and time that one row took."""
     earlier_test_value: float | None = None
     """For a stored result that is tested again, its test value when it was made."""
     seen_rows: tuple[int, ...] | None = None
-    """The numbers of the test rows that its search saw, or `None` if that is not known."""
+    """For a stored result that is tested again, the numbers of the rows that its search had seen. It is
+    `None` if that is not known."""
     unseen_test_value: float | None = None
     """The test value without those rows, if there are any."""
     score_set_hashes: tuple[str, ...] | None = None
@@ -218,7 +224,7 @@ class Result:
     part_values: dict[str, float] = field(default_factory=dict, repr=False)
     """The mean on the test set of each part that the metric names, such as each field for `json_fields`."""
     start_part_values: dict[str, float] = field(default_factory=dict, repr=False)
-    """The same for the start."""
+    """The mean of each of those parts under the starting prompt."""
     changed: tuple[Change, ...] = field(default=(), repr=False)
     """A few of the test examples whose answer differs between the start and the best prompt."""
     scoring: str | None = None
@@ -226,17 +232,20 @@ class Result:
     unparsed: int = 0
     """The number of test replies that named no label. They count as wrong."""
     mentions: int = 0
-    """The number of test replies whose label was read from a mere mention, and so may be misread."""
+    """The number of test replies that mention a label without giving it as their answer, and so may be
+    misread."""
     truncated: int = 0
     """The number of test replies that the limit on tokens cut short. They count as wrong."""
     doubtful_replies: tuple[dict[str, str], ...] = field(default=(), repr=False)
-    """A few such test replies. Each has the end of its `reply`, and `how`: `cut`, `unparsed` or `mention`."""
+    """A few test replies that were hard to read. Each has the end of its `reply`, and says `how`: `cut`,
+    `unparsed` or `mention`."""
     remarks: tuple[str, ...] = ()
-    """What you should know about how the model was asked and its replies were read."""
+    """Warnings about how the model was asked and how its replies were read."""
     request: dict[str, Json] = field(default_factory=dict, repr=False)
     """For a served model, the fields that a request for a reply has beside its messages."""
     failed_rows: int = 0
-    """The number of test runs in which the best program raised. They score lowest."""
+    """The number of test runs in which the program raised an exception under the best prompts. They get the
+    lowest score."""
     refused_rows: int = 0
     """The number of test rows that the server refused under the best prompt. They count as wrong."""
     refusals: tuple[dict[str, Json], ...] = field(default=(), repr=False)

@@ -45,8 +45,12 @@ class Results(list[Result]):
         baseline: The method that the study named as its baseline, if it named one.
         significance_test: The study's test of differences, "t" or "bootstrap".
         notes: Remarks to show under its tables, such as that the study is unfinished.
-        margin: The margin for its table of pairs, if it named one.
+        margin: The study's option `margin`, if it gave one.
         folder: The folder that the runs have just been saved in, if any.
+
+    Example:
+        results = optikit.load_results("runs/study")
+        print(results[0].test_value, results.to_frame())
     """
 
     folder: Path | None = None

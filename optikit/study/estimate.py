@@ -15,16 +15,25 @@ class Estimate:
     """What one run of a study would cost, as `estimate` returns it."""
 
     settings: dict[str, Json]
+    """The model and the other settings of the run's table."""
     budget: int
+    """The run's cap on queries."""
     task: str
+    """The task's name."""
     method: str
+    """The method and its options as they were typed (the SPEC)."""
     name: str
+    """The method's name in tables."""
     seed: int
+    """The run's random seed."""
     state: Literal["to run", "stored", "refused"]
+    """"to run", "stored" if the folder already holds it finished, or "refused" if the method cannot run."""
     message: str | None = None
+    """Why the method cannot run, if it was refused."""
     queries: int = 0
-    """The most that the run can spend. Patience often ends a search sooner."""
+    """The most queries that the run can spend. A search that stops improving spends fewer."""
     tokens: int = 0
+    """An estimate of the tokens in those queries."""
     seconds: float | None = 0.0
     """The time with the test, and without helpers or the cache, or `None` if it cannot be known."""
     money: float = 0.0

@@ -24,11 +24,11 @@ class BudgetOptions(Options):
     max_tokens: Annotated[int | None, Field(ge=0), WHOLE] = None
     """The most tokens in the prompts that a search scores."""
     max_total_tokens: Annotated[int | None, Field(ge=0), WHOLE] = None
-    """The most tokens that models may read and write for a run, with its helpers and its test."""
+    """The most tokens that models may read and write for a run, including its helpers and its test."""
     max_seconds: Annotated[float | None, Field(ge=0), Option("S")] = None
     """The most seconds that a search may take. It is checked between requests."""
     max_helper_calls: Annotated[int | None, Field(ge=0), WHOLE] = None
-    """The most calls to a paraphraser or a proposer."""
+    """The most calls to a helper, which is a model that rewords or proposes prompts for a method."""
     max_money: Annotated[float | None, Field(ge=0), Option("SUM")] = None
     """The most that a run and its test may cost, at the prices that you give."""
 
@@ -43,7 +43,7 @@ class CacheOptions(Options):
     heading = "The model"
 
     cache: Annotated[bool, Option(stored=False)] = True
-    """Whether to read and write the cache of answers that all runs share, as they do by default."""
+    """Whether to read and write the cache of answers that all runs share. It is on by default."""
 
 
 class RunOptions(
@@ -81,8 +81,8 @@ class StudyOptions(TableOptions, RunOptions, DataOptions):
     ] = ()
     """Also test what each run had found by this many queries."""
     fresh: bool = False
-    """Whether to make the runs again, with new answers, though the folder or the cache holds them. The old
-    runs are kept beside the new."""
+    """Whether to make the runs again with new answers, even if the folder or the cache holds them. The old
+    runs are kept beside the new ones."""
 
     @field_validator(*SWEPT, mode="wrap")
     @classmethod
@@ -95,8 +95,8 @@ class AllRowsOptions(Options):
     heading = "The score and test sets"
 
     all_rows: bool | None = None
-    """Whether a prompt that is only tested is tested on every row, or on test_size of them if that is given.
-    Otherwise it gets the test set that a search would."""
+    """Whether to test on every row when there is no search, or on test_size rows if that is given. Otherwise
+    the test set is the one that a search would get."""
 
 
 class PairOptions(AllRowsOptions):
