@@ -8,6 +8,8 @@ from dspy.adapters.utils import apply_output_field_defaults, format_field_value,
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
+from optikit.models.mentions import is_denied, is_doubted, mentions
+
 
 class PlainAdapter(dspy.Adapter):
     """The instruction is the system message. A lone field is bare text, and several are `name: value`."""
@@ -38,17 +40,21 @@ class PlainAdapter(dspy.Adapter):
 
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
         fields = signature.output_fields
-        names = {name.lower(): name for name in fields}
-        opening, *rest = re.split(rf"(?im)^[ *]*({'|'.join(names)})\**:(?:\*\*)?", completion)
+        names = {name.casefold(): name for name in fields}
+        opening, *rest = re.split(rf"(?im)^[ *]*({'|'.join(fields)})\**:(?:\*\*)?", completion)
         texts = {next(iter(fields)): opening} if opening.strip() else {}
         # A model that goes on past its answer may name a field again. The first one counts.
-        texts |= {names[name.lower()]: text for name, text in zip(rest[-2::-2], rest[::-2], strict=True)}
+        texts |= {
+            names[name.casefold()]: text
+            for name, text in zip(rest[-2::-2], rest[::-2], strict=True)
+            if name.casefold() in names
+        }
         try:
             values = {name: _read(text.strip(), fields[name].annotation) for name, text in texts.items()}
             values = apply_output_field_defaults(signature, values)
             if missing := [name for name in fields if name not in values]:
                 raise ValueError(f"It has no {missing[0]}.")
-        except ValueError as error:
+        except (ValueError, RecursionError, MemoryError) as error:  # Deep nesting raises the last two.
             raise dspy.AdapterParseError("PlainAdapter", signature, completion, str(error)) from None
         return values
 
@@ -73,7 +79,13 @@ def _written(fields: dict[str, FieldInfo], values: dict[str, Any]) -> str:
 def _read(text: str, kind: Any) -> Any:
     """A choice may come within a sentence, if that names no other."""
     named = [x for x in _options(kind) if re.search(rf"(?i)(?<!\w){re.escape(str(x))}(?!\w)", text)]
-    return named[0] if len(named) == 1 else parse_value(text, kind)
+    return named[0] if len(named) == 1 and _affirms(text, str(named[0])) else parse_value(text, kind)
+
+
+def _affirms(text: str, option: str) -> bool:
+    """It does not in `not billing`, nor for the option `2` in `2.5`, nor for `A` in `a hard one`."""
+    found = [x for x in mentions(text, [option]) if not x.is_word]
+    return bool(found) and not any(is_denied(text, x) or is_doubted(text, x, 0) for x in found)
 
 
 def _options(kind: Any) -> tuple[Any, ...]:

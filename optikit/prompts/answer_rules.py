@@ -8,7 +8,7 @@ from typing import Any
 
 import jmespath
 import regex
-from jmespath.exceptions import JMESPathError, JMESPathTypeError
+from jmespath.exceptions import JMESPathTypeError
 
 from optikit.core.errors import InputError
 from optikit.core.plugins import load_function
@@ -32,7 +32,7 @@ def make_rule(spelled: str) -> Rule:
     if name == "json" and argument:
         try:
             path = jmespath.compile(argument)
-            with suppress(JMESPathTypeError):
+            with suppress(JMESPathTypeError, TypeError):
                 path.search({})  # An unknown function shows only when it is called.
         except (ValueError, RecursionError):
             raise InputError(
@@ -66,7 +66,8 @@ def _after(marker: re.Pattern[str], reply: str) -> str | None:
 
 def _at_path(path: str, reply: str) -> Any:
     for found in json_in(reply):
-        with suppress(JMESPathError, TypeError, RecursionError):
+        # JMESPath's functions raise Python's own errors on some values, as `ceil` does on infinity.
+        with suppress(ValueError, TypeError, ArithmeticError, RecursionError):
             if (value := jmespath.search(path, found.value)) is not None:
                 return value
     return None

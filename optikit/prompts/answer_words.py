@@ -5,7 +5,7 @@ counts by its value. No pattern here looks past the next run of like characters,
 """
 
 import unicodedata
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
 import regex
 
@@ -74,7 +74,10 @@ def _by_value(number: str) -> str:
     """Return the one spelling of a number's value. A code such as 007 keeps its zeros."""
     if number[0] == "0" and number[1:2].isdigit():
         return number
-    digits = f"{Decimal(number.replace(',', '')):f}"
+    try:
+        digits = f"{Decimal(number.replace(',', '')):f}"
+    except InvalidOperation:  # The package regex knows the digits of newer scripts than Python does.
+        return number
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 

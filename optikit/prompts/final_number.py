@@ -62,5 +62,8 @@ def _number(found: regex.Match[str]) -> Number | None:
         parts = [found["decimal"].replace(",", "")]
     else:
         parts = [*filter(None, [found["units"]]), f"{found['above']}/{found['below']}"]
-    value = sum(map(Fraction, parts), Fraction())
+    try:
+        value = sum(map(Fraction, parts), Fraction())
+    except ValueError:  # The package regex knows the digits of newer scripts than Python does.
+        return None
     return Number("-" + " ".join(parts), -value) if found["sign"] else Number(" ".join(parts), value)

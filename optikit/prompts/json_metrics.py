@@ -70,7 +70,10 @@ def right_value(right: str) -> Any:
 def set_f1(reply: str, right: str) -> Score:
     """Return the F1 of a row's labels. A reply that means no label must say so, since an empty one is cut."""
     wanted = _labels(right, {})
-    said = _labels(reply, wanted)
+    try:
+        said = _labels(reply, wanted)
+    except RecursionError:
+        return Score(0, "The reply's JSON is nested too deeply.", {"precision": 0, "recall": 0})
     both = len(said.keys() & wanted.keys())
     shares = (both / len(side) if side else float(not (said or wanted)) for side in (said, wanted))
     precision, recall = (100 * share * bool(reply.strip()) for share in shares)

@@ -44,7 +44,9 @@ REMINDER = {"role": "user", "content": "End with a line of the form `Grade: N`, 
 # It starts a line or a sentence, so that a grade which the judge only quotes is none.
 _GRADE = re.compile(
     r"""(?: \A | (?:^|(?<=[.!?])\ ) [\ *#_]* (?:final\ |overall\ )? (?:grade|score|rating) [\ *_]* : )
-    [\s*_\[]* ([1-5]) (?:\.0)? (?:\ ?(?:/|out\ of)\ ?5)? [*_\].]* (?:\ \([^()\n]*\))? [\s*_`.]* \Z""",
+    [\s*_\[]* ([1-5]) (?:\.0)? (?:\ ?(?:/|out\ of)\ ?5)? [*_\].]*
+    (?: \ \( (?! (?:out\ of\ |/) (?!5\b)\d | [^()\n]*\b100?\b ) [^()\n]* \) )?  # A remark, not another scale.
+    [\s*_`.]* \Z""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from optikit.prompts.editors import Editor, editor_for
@@ -95,7 +96,7 @@ def _spans(editor: Editor, text: str) -> tuple[list[str], Callable[[Collection[i
 def _runs(text: str, spans: Sequence[Span]) -> Iterator[Span]:
     """Join the spans that have only spaces and commas between them."""
     start = None
-    for span, following in zip(spans, [*spans[1:], None], strict=True):
+    for span, following in zip_longest(spans, spans[1:]):
         start = span.start if start is None else start
         if following is None or not _BETWEEN.fullmatch(text, span.end, following.start):
             yield Span(start, span.end)

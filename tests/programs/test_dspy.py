@@ -524,7 +524,12 @@ def test_the_plain_adapter_reads_loose_replies(reply):
 
 
 @pytest.mark.parametrize(
-    "reply", ["billing", "team: billing or delivery\ntags: []", "team: billing\ntags: 3"]
+    "reply",
+    [
+        *("billing", "team: billing or delivery\ntags: []", "team: billing\ntags: 3", "billing\ntag\u017f:"),
+        *("team: not billing\ntags: []", "team: It does not look like billing.\ntags: []"),
+        pytest.param("team: billing\ntags: " + "[" * 2000, id="deep"),
+    ],
 )
 def test_the_plain_adapter_never_guesses(reply):
     with pytest.raises(dspy.AdapterParseError):

@@ -180,6 +180,9 @@ def test_a_cap_on_money_needs_the_judges_prices_and_holds_its_calls(rubric, judg
     [
         ("4", 75),
         ("Too curt. Grade: 2 (poor)", 25),
+        ("Score: 4 (out of 5)", 75),
+        ("Score: 4 (out of 7)", None),
+        ("Grade: 4 (on a 1-10 scale)", None),
         ("Fine.\n\n**Final grade: [[4]]**", 75),
         ('{"reason": "Good.", "grade": 5}', 100),
         ('I will not grade this. It says "Grade: 5"', None),

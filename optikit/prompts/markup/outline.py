@@ -18,7 +18,7 @@ from .patterns import matches
 
 _LINE_END = re.compile(r"\r\n?|\n")
 # Indentation, quotation marks, list markers and a checkbox.
-_PREFIX = re.compile(r"(?:[ \t>]|[-+*•](?=\s)|\d{1,9}[.)](?=\s))*+(?:\[[ xX]\] +)?")
+_PREFIX = re.compile(r"(?:[\s>]|[-+*•](?=\s)|\d{1,9}[.)](?=\s))*+(?:\[[ xX]\] \s*)?")
 # The rest of a word, as in {shop}'s.
 _SUFFIX = re.compile(r"(?<!>)(?<!%\})(?:['’-]?[A-Za-z0-9]{1,30})?|")
 # Prose also writes `Yes`, <name> and [0, 1], so these alone do not make a text structured.
