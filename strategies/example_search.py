@@ -15,6 +15,8 @@ from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
 
+from .shuffling import permuted
+
 # The search gives up after this many draws in a row are too long.
 ATTEMPTS = 1000
 
@@ -65,8 +67,7 @@ class ExampleSearch(PromptMethod):
         shots = self.shots or self._as_many_as_fit(problem)
         best, too_long = -math.inf, 0
         while too_long < ATTEMPTS:
-            order = [problem.examples[i] for i in run.rng.permutation(len(problem.examples))]
-            prompt = self._prompt_with(problem, order[:shots])
+            prompt = self._prompt_with(problem, permuted(problem.examples, run.rng)[:shots])
             if not (problem.fits(prompt) if self.shots else self._within_limit(problem, prompt)):
                 too_long += 1
                 continue

@@ -10,6 +10,7 @@ from optikit.prompts.problem import PromptProblem
 from optikit.prompts.proposals import what_to_keep
 
 from .proposing import Proposing, excerpt, rewritten
+from .shuffling import permuted
 
 REQUEST = """I am looking for the best instruction to give a language model for a task.
 
@@ -53,7 +54,7 @@ class Opro(Proposing):
 
     def _request(self, run: Run, scores: dict[str, float]) -> str:
         start, examples = run.problem.start, run.problem.examples
-        shown = [examples[i] for i in run.rng.permutation(len(examples))[: self.shown_examples]]
+        shown = permuted(examples, run.rng)[: self.shown_examples]
         best = sorted(scores, key=scores.__getitem__)[-self.shown_instructions :]
         return REQUEST.format(
             examples="\n\n".join(

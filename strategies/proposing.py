@@ -15,8 +15,9 @@ from optikit.models.base import estimated_tokens
 from optikit.programs.problem import ProgramProblem
 from optikit.prompts.method import PromptMethod, require_queries
 from optikit.prompts.problem import PromptProblem
-from optikit.prompts.prompt import Prompt, Template
+from optikit.prompts.prompt import NO_WORDS, Prompt, Template
 from optikit.prompts.proposals import mended
+from optikit.prompts.proposer import PROPOSER_CALLS
 from optikit.tasks.conversation import AS_SYSTEM_MESSAGE, INPUT
 from optikit.tasks.task import Example
 from optikit.tasks.variables import variables_in
@@ -58,15 +59,20 @@ class Proposing(PromptMethod):
         try:
             self.propose(run, self._helper(run.problem))
         finally:
-            if run.spent.helper_calls and run.spent.queries == len(run.problem.examples):
+            if fix := self._advice_if_no_proposal(run):
                 log.warning(
-                    "No proposal was new, kept the instruction's variables and fitted the model, "
-                    "so none was scored. Change proposer."
+                    "No proposal of the helper model could be used, so the instruction was not searched. "
+                    "Each was empty or a repeat, changed the instruction's variables, or was too long. %s",
+                    fix,
                 )
 
     @abstractmethod
     def propose(self, run: Run, helper: Helper) -> None:
         """Propose and score until the budget or helper calls run out. The best-scoring prompt wins."""
+
+    def _advice_if_no_proposal(self, run: Run) -> str | None:
+        scored_none = run.spent.helper_calls and run.spent.queries == len(run.problem.examples)
+        return "Set the option proposer to a stronger model." if scored_none else None
 
     def _laid_out(self, problem: PromptProblem) -> PromptProblem:
         start = problem.start
@@ -76,7 +82,7 @@ class Proposing(PromptMethod):
             raise Refused("layout=chat makes the instruction the system message. Drop layout or --system.")
         if INPUT in variables_in(start.instruction):
             raise Refused(f"In a chat prompt, the row would fill the instruction's {{{INPUT}}}. Drop layout.")
-        template = Template("", "", "", "") if start.template == Template() else start.template
+        template = NO_WORDS if start.template == Template() else start.template
         return replace(problem, start=replace(start, template=template, conversation=AS_SYSTEM_MESSAGE))
 
     def _helper(self, problem: PromptProblem | ProgramProblem) -> Helper:
@@ -84,14 +90,26 @@ class Proposing(PromptMethod):
         if isinstance(problem, ProgramProblem):
             return program_proposer(problem, self.proposer)
         [own] = problem.count_tokens(problem.start)
-        [rest] = problem.count_tokens(replace(problem.start, instruction=""))
         usual = min(max(problem.room // 4, own), USUAL_PROPOSAL_TOKENS)
-        return problem.helpers.proposer(self.proposer, max(usual, 2 * (own - rest)))
+        return problem.helpers.proposer(self.proposer, max(usual, 2 * instruction_tokens(problem)))
 
 
 def program_proposer(problem: ProgramProblem, name: str | None) -> Helper:
-    longest = max(map(estimated_tokens, problem.start.texts.values()))
-    return problem.helpers.proposer(name, max(USUAL_PROPOSAL_TOKENS, 2 * longest))
+    return problem.helpers.proposer(name, max(USUAL_PROPOSAL_TOKENS, 2 * instruction_tokens(problem)))
+
+
+def instruction_tokens(problem: PromptProblem | ProgramProblem) -> int:
+    """Return the length of the starting instruction, or of a program's longest."""
+    if isinstance(problem, ProgramProblem):
+        return max(map(estimated_tokens, problem.start.texts.values()))
+    [whole] = problem.count_tokens(problem.start)
+    [rest] = problem.count_tokens(replace(problem.start, instruction=""))
+    return whole - rest
+
+
+def helper_calls_left(run: Run) -> int:
+    left = run.remaining_helper_calls
+    return PROPOSER_CALLS - run.spent.helper_calls if left is None else left
 
 
 def feedback_on(output: Json) -> str:
@@ -109,10 +127,8 @@ def rewritten(problem: PromptProblem, proposal: str) -> Prompt | None:
 
 def correction(example: Example, feedback: str, opening: str) -> str:
     """Return what a helper is told of a wrong answer: any right one, and the metric's feedback."""
-    lines = [f"{opening} {excerpt(example.label)}"] * bool(example.label) + [excerpt(feedback)] * bool(
-        feedback
-    )
-    return "\n".join(lines) or "It scored low."
+    lines = example.label and f"{opening} {excerpt(example.label)}", excerpt(feedback)
+    return "\n".join(filter(None, lines)) or "It scored low."
 
 
 def excerpt(text: str) -> str:

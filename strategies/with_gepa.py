@@ -21,6 +21,7 @@ from optikit.prompts.problem import PromptProblem
 from optikit.prompts.proposals import mended, what_to_keep
 from optikit.tasks.task import Example
 
+from .escaping import errors_unwrapped, errors_wrapped
 from .proposing import Proposing, correction, excerpt, feedback_on, rewritten
 
 log = logging.getLogger(__name__)
@@ -63,12 +64,10 @@ class Gepa(Proposing):
 
         def reflect(prompt: Any) -> str:
             original = adapter.start[adapter.reflecting_on]
-            try:
+            with errors_wrapped():
                 return _fenced(run.ask(helper, prompt + what_to_keep(original, adapter.locked)), original)
-            except Exception as error:
-                raise _HelperFailed(error) from None
 
-        try:
+        with errors_unwrapped():
             gepa.optimize(
                 adapter.start,
                 list(run.problem.examples),
@@ -82,8 +81,6 @@ class Gepa(Proposing):
                 logger=SimpleNamespace(log=log.debug),
                 seed=run.seed,
             )
-        except _HelperFailed as failure:
-            raise failure.args[0] from None
 
 
 def _fenced(reply: str, instruction: str) -> str:
@@ -93,10 +90,6 @@ def _fenced(reply: str, instruction: str) -> str:
     """
     first = re.search(r"```\w*", reply)
     return f"```\n{reply}\n```" if first and first[0] != "```" and first[0] in instruction else reply
-
-
-class _HelperFailed(BaseException):
-    """Carries a helper's error past gepa, which would swallow an `Exception` and continue."""
 
 
 class _PromptAdapter:

@@ -8,26 +8,23 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import dspy
-from pydantic import TypeAdapter
 
 from optikit.core.errors import InputError
 from optikit.models.awaiting import called
 from optikit.programs.dspy_adapter import PlainAdapter
 from optikit.programs.dspy_calls import PROMPT_NAME, MeteredLM, MetricCalls, ModuleCalls
 from optikit.programs.dspy_rows import as_example, entry_of, input_names, with_inputs
+from optikit.programs.dspy_sources import described, parts_of
 from optikit.programs.llm import Llm
 from optikit.programs.program import Program
-from optikit.programs.rows import listed_rows, plain
+from optikit.programs.rows import listed_rows
 from optikit.programs.task import ProgramTask
 from optikit.prompts.judge import Judge
 from optikit.prompts.score import Score
-
-# What a module holds that changes no result: a random id, its logs, and the model that ours replaces.
-NO_SETTINGS = ("stage", "history", "traces", "train", "callbacks", "lm")
 
 _copying = threading.Lock()
 
@@ -78,10 +75,10 @@ class DspyTask(ProgramTask):
     @property
     def sources(self) -> dict[str, Any]:
         runner, metric = self.function, self.metric.metric
-        settings = {key: _described(value) for key, value in runner.settings.items()}
-        found = {"the program": SimpleNamespace(**_parts(runner.module), **settings, inputs=runner.inputs)}
+        settings = {key: described(value) for key, value in runner.settings.items()}
+        found = {"the program": SimpleNamespace(**parts_of(runner.module), **settings, inputs=runner.inputs)}
         if isinstance(metric, dspy.Module):
-            found["the metric's module"] = SimpleNamespace(**_parts(metric))
+            found["the metric's module"] = SimpleNamespace(**parts_of(metric))
         return found
 
     def built(self, program: Program | None) -> dspy.Module:
@@ -194,38 +191,3 @@ def _working_copy(runner: _Runner, program: Program) -> dspy.Module:
     for name, predictor in _predictors(made).items():
         setattr(predictor, PROMPT_NAME, name)
     return made
-
-
-def _parts(module: dspy.Module) -> dict[str, Any]:
-    """Return each part's class and settings. Left alone, DSPy's objects are known only by how they print."""
-    return {
-        name: (type(part), {key: _described(x) for key, x in vars(part).items() if key not in NO_SETTINGS})
-        for name, part in module.named_sub_modules()
-    }
-
-
-def _described(value: Any) -> Any:
-    if isinstance(value, dspy.BaseModule | dspy.BaseLM):
-        return None
-    if isinstance(value, dspy.SignatureMeta):
-        fields = value.fields.items()
-        return value.instructions, {
-            k: (_schema(x.rebuild_annotation()), x.json_schema_extra) for k, x in fields
-        }
-    if isinstance(value, dspy.Example):
-        return plain(value)
-    if isinstance(value, dspy.Tool):
-        return value.func, value.name, value.desc, value.args
-    if isinstance(value, dspy.Adapter):
-        return type(value), {key: _described(x) for key, x in vars(value).items() if key not in NO_SETTINGS}
-    if isinstance(value, FunctionType) and str(value.__module__).startswith("dspy."):
-        return [cell.cell_contents for cell in value.__closure__ or ()]  # BestOfN wraps its reward so.
-    if type(value) in (list, tuple):
-        return list(map(_described, value))
-    return {key: _described(x) for key, x in value.items()} if type(value) is dict else value
-
-
-def _schema(kind: Any) -> Any:
-    with suppress(Exception):  # Not every type has one.
-        return json.dumps(TypeAdapter(kind).json_schema())
-    return kind

@@ -16,7 +16,7 @@ from optikit.programs.problem import ProgramProblem, succeeded
 from optikit.programs.program import Demo, Program
 from optikit.prompts.metrics import Mean, Metric
 from optikit.prompts.problem import PromptProblem
-from optikit.prompts.prompt import Prompt, Template
+from optikit.prompts.prompt import NO_WORDS, Prompt
 from optikit.prompts.score import Score
 from optikit.tasks.conversation import AS_SYSTEM_MESSAGE
 from optikit.tasks.task import Example
@@ -49,9 +49,7 @@ class OnePrompt(PromptProblem):
     def of(
         cls, problem: ProgramProblem, program: Program, name: str, outputs: Sequence[Json] = ()
     ) -> "OnePrompt":
-        start = Prompt(
-            program[name].instruction, (), (), Template("", "", "", ""), conversation=AS_SYSTEM_MESSAGE
-        )
+        start = Prompt(program[name].instruction, (), (), NO_WORDS, conversation=AS_SYSTEM_MESSAGE)
         return cls(
             *(start, problem.examples, problem.task, (), problem._model, problem.device),
             metric=Metric(problem.metric_name, Mean(lambda answer, _: answer.score)),  # type: ignore[attr-defined]

@@ -52,5 +52,5 @@ def from_dspy(
             raise
         raise InputError("from_dspy needs DSPy 3.5. Run: pip install 'dspy>=3.5.1,<3.6'") from None
     return task_of(
-        *(module, rows, metric, inputs, adapter, test_rows), name=name, repeats=repeats, max_calls=max_calls
+        module, rows, metric, inputs, adapter, test_rows, name, repeats=repeats, max_calls=max_calls
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from optikit.core.storage import Json
 from optikit.prompts.answers import label_scores
-from optikit.prompts.fitting import FOLDS, LEAST_SPREAD, Fit
+from optikit.prompts.fitting import LEAST_SPREAD, Fit, folds_of
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
@@ -52,7 +52,7 @@ class Scored:
         if len(set(gold)) < 2:
             return None
         if prompt.readout:
-            scores -= _flattery(problem, prompt, examples, outputs, gold)
+            scores -= _overfit(problem, prompt, examples, outputs, gold)
         return cls(problem.labels, scores, gold)
 
     @property
@@ -99,7 +99,7 @@ def confidences(scores: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.nan_to_num(probabilities[np.arange(len(scores)), scores.argmax(axis=1)])
 
 
-def _flattery(
+def _overfit(
     problem: PromptProblem, prompt: Prompt, examples: list[Example], outputs: list[Json], gold: np.ndarray
 ) -> np.ndarray:
     """Return what each example's scores owe to its having been fitted to, by fitting again without it."""
@@ -111,7 +111,7 @@ def _flattery(
     # A prompt does not say which kind of fit made it, so we take the kind that comes closest.
     own, fits = label_scores(prompt, outputs), {x: refitted(np.arange(len(gold)), x) for x in get_args(Fit)}
     fit, whole = min(fits.items(), key=lambda pair: _spread(pair[1] - own))
-    folds, unseen = np.argsort(np.argsort(gold, kind="stable")) % FOLDS, whole.copy()
+    folds, unseen = folds_of(gold), whole.copy()
     for fold in np.unique(folds):
         others = np.flatnonzero(folds != fold)
         scores = refitted(others, fit)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import regex
 
+from optikit.prompts.answer_words import UNSPACED
 from optikit.prompts.phrases import Span
 
 Changes = Mapping[Span, str | None]
@@ -12,8 +13,7 @@ Changes = Mapping[Span, str | None]
 # `you` is no occurrence in `you're`, nor `known` in `well-known`.
 _WORD_START = r"(?<!\w)(?<!\w[-'’.])"
 _WORD_END = r"(?!\w)(?![-'’.]\w)"
-# Scripts that put no space between words.
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}。，！？；：]")
+_UNSPACED = regex.compile(f"[{UNSPACED}。，！？；：]")
 
 
 def find_all(text: str, parts: Sequence[str]) -> list[Span]:

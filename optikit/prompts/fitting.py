@@ -89,7 +89,7 @@ class Observed:
         """Return each example's label log-probabilities, from a fit that did not see that example."""
         from scipy.special import log_softmax
 
-        folds = np.argsort(np.argsort(self.gold, kind="stable")) % FOLDS
+        folds = folds_of(self.gold)
         logits, sources = self._own(fit), self._sources(fit)
         for fold in np.unique(folds):
             held, linear = folds == fold, self._fit(fit, folds != fold)
@@ -132,6 +132,11 @@ class Observed:
                 weights[:, seen] = ridges[name].weights / len(names)
                 sources[name] = ridges[name].means, weights * scale / sharpness
         return _LinearFit(sharpness, offsets / sharpness, sources)
+
+
+def folds_of(gold: np.ndarray) -> np.ndarray:
+    """Return each example's fold for cross-validation. Every label is spread evenly over the folds."""
+    return np.argsort(np.argsort(gold, kind="stable")) % FOLDS
 
 
 def _groups(ridges: dict[str, _Ridge], targets: np.ndarray) -> list[list[str]]:

@@ -36,6 +36,10 @@ class Template:
     """Whether the instruction follows the input."""
 
 
+NO_WORDS = Template("", "", "", "")
+"""The template of a chat prompt, whose messages need no words around them."""
+
+
 @dataclass(frozen=True)
 class Readout:
     """Adds to each label's score a weighted sum of features, less their means.
@@ -170,7 +174,7 @@ class Prompt:
 
 
 def start_of(task: Task, reply_tokens: int = 0) -> Prompt:
-    usual = Template("", "", "", "") if task.conversation else Template()
+    usual = NO_WORDS if task.conversation else Template()
     template = Template(**task.wording._asdict()) if task.wording else usual
     return Prompt(
         *(task.instruction or "", task.labels, (), template),

@@ -14,6 +14,8 @@ import numpy as np
 from optikit.tasks.split import drawn
 from optikit.tasks.task import Example
 
+from ..shuffling import permuted
+
 Shown = tuple[Example, ...]
 Change = tuple[Shown, str]
 """The examples, and what was done, in words."""
@@ -24,7 +26,7 @@ SIZES, SIZES_FOR_TEXT, MOST_SHOWN = (8, 4, 8, 12), (4, 2, 4, 8), 20
 FRESH_EVERY = 6
 
 
-class Shower:
+class ExampleChanges:
     def __init__(
         self, rows: Sequence[Example], labels: Sequence[str], shots: int, rng: np.random.Generator
     ) -> None:
@@ -46,19 +48,20 @@ class Shower:
             yield self._steered(shown, excess, wrong) if shown and turn % FRESH_EVERY else self._fresh()
 
     def _fresh(self) -> Change:
-        shown = self._shuffled(drawn(self._shuffled(self._rows), next(self._sizes), bool(self._labels)))
+        picked = drawn(permuted(self._rows, self._rng), next(self._sizes), bool(self._labels))
+        shown = permuted(picked, self._rng)
         return tuple(shown), f"{len(shown)} examples"
 
     def _steered(self, shown: Shown, excess: dict[str, float], wrong: Sequence[Example]) -> Change:
         over, under = self._label(excess, 1), self._label(excess, -1)
-        new = [x for rows in (wrong, self._rows) for x in self._shuffled(rows) if x not in shown]
+        new = [x for rows in (wrong, self._rows) for x in permuted(rows, self._rng) if x not in shown]
         new = list(dict.fromkeys(x for x in new if under in (None, x.label)))[: self._rng.integers(1, 3)]
         counts, places = Counter(x.label for x in shown), self._rng.permutation(len(shown)).tolist()
         old = next((n for n in places if over in (None, shown[n].label)), places[0])
         last = next((n for n in places if under in (None, shown[n].label)), places[0])
         kept, of = shown[:old] + shown[old + 1 :], f" of {under}" * bool(under)
         options = [((*shown[:last], *shown[last + 1 :], shown[last]), f"an example{of} last")]
-        options.append((tuple(self._shuffled(shown)), "the examples in another order"))
+        options.append((tuple(permuted(shown, self._rng)), "the examples in another order"))
         if new:
             options.append(((*shown[:last], new[0], *shown[last + 1 :]), f"another example{of}"))
         # A label with no example would hardly be answered at all.
@@ -71,7 +74,7 @@ class Shower:
         if new and len(shown) + len(new) <= self._most:
             more = (*shown[: places[0]], *new, *shown[places[0] :])
             options += [(more, f"{len(new)} more example{'s' * (len(new) > 1)}{of}")] * 2
-        each = {x.label: x for x in self._shuffled(self._rows) if self._labels and x not in shown}
+        each = {x.label: x for x in permuted(self._rows, self._rng) if self._labels and x not in shown}
         if each and len(shown) + len(each) <= self._most:
             options += [((*each.values(), *shown), "one more example of each label")] * 2
         if spare and not self._shots:
@@ -82,6 +85,3 @@ class Shower:
         """Draw a label by how far it is over its share, or under it."""
         weights = np.maximum(sign * np.array(list(excess.values())), 0) + 1e-3
         return list(excess)[self._rng.choice(len(weights), p=weights / weights.sum())] if excess else None
-
-    def _shuffled(self, rows: Sequence[Example]) -> list[Example]:
-        return [rows[n] for n in self._rng.permutation(len(rows))]

@@ -5,7 +5,6 @@ Every heat is as large as the budget allows, and takes a rival from each kind of
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
 
 import numpy as np
 
@@ -16,8 +15,9 @@ from optikit.prompts.prompt import Prompt
 from optikit.tasks.split import drawn
 from optikit.tasks.task import Example
 
-from .judging import FITS, Judge
+from ..shuffling import permuted
 from .moves import MOST_SHOTS, Changes, Move, Moves, Rival
+from .scoring import FITS, Scorer
 
 LEAST_EXAMPLES, LEAST_FOR_A_LABEL, SETS_OF_EXAMPLES = 25, 3, 2
 
@@ -29,7 +29,7 @@ class PromptTrack:
         self, run: Run, moves: Sequence[Move], proposer: str | None, fit: Fit, evidence: float
     ) -> None:
         problem: PromptProblem = run.problem
-        self._run, self._problem, self._evidence, self._judge = run, problem, evidence, Judge(run)
+        self._run, self._problem, self._evidence, self._scorer = run, problem, evidence, Scorer(run)
         self.rivals = _EvenMoves(run, moves, proposer).in_turn
         most = min(fit, "readout" if problem.shows_top_tokens else "offsets", key=FITS.index)
         self._fits = FITS[: FITS.index(most) + 1]
@@ -39,19 +39,19 @@ class PromptTrack:
         self.least_slice = max(LEAST_EXAMPLES, LEAST_FOR_A_LABEL * len(problem.labels))
 
     def examples(self, points: Sequence[Rival]) -> Sequence[Example]:
-        return self._judge.rows(*points)
+        return self._scorer.rows(*points)
 
     def merits(self, point: Rival, examples: Sequence[Example]) -> np.ndarray:
-        if not self._judge.smooth:
-            return self._judge.merits(point.prompt, examples, 0)
-        observed = self._problem.observe(examples, self._judge.outputs(point.prompt, examples))
-        return self._judge.expected(np.nan_to_num(np.exp(observed.held_out(self._fits[-1]))), examples)
+        if not self._scorer.smooth:
+            return self._scorer.merits(point.prompt, examples, 0)
+        observed = self._problem.observe(examples, self._scorer.outputs(point.prompt, examples))
+        return self._scorer.expected(np.nan_to_num(np.exp(observed.held_out(self._fits[-1]))), examples)
 
     def tokens(self, point: Rival) -> float:
-        return fmean(self._problem.count_tokens(point.prompt, [x.input for x in self._problem.examples]))
+        return self._scorer.tokens(point)
 
     def set_best(self, point: Rival, examples: Sequence[Example]) -> None:
-        best, _ = self._judge.with_best_fit(point, examples, self._fits, self._evidence)
+        best, _ = self._scorer.with_best_fit(point, examples, self._fits, self._evidence)
         self._run.recommend(best.candidate, best.score, best.steps)
 
 
@@ -77,9 +77,9 @@ class _EvenMoves(Moves):
         examples, labels = self._problem.examples, self._problem.labels
         shots = len(self._problem.start.examples) or min(len(labels) or MOST_SHOTS, MOST_SHOTS)
         for _ in range(min(SETS_OF_EXAMPLES, len(examples) // 5 // shots) * (prompt.labels == labels)):
-            shown = drawn(self._shuffled(examples), shots, bool(labels))
+            shown = drawn(permuted(examples, self._run.rng), shots, bool(labels))
             yield replace(prompt, examples=shown), {"edit": "show", "phrase": f"{shots} examples"}
 
     def _proposed(self, prompt: Prompt) -> Changes:
-        _, wrong = Judge(self._run).faults(Rival(prompt), 0)
+        _, wrong = Scorer(self._run).faults(Rival(prompt), 0)
         yield from self._propose(prompt, {row: wrong[row] for row in self._problem.examples if row in wrong})

@@ -14,9 +14,9 @@ from optikit.programs.view import OnePrompt
 from optikit.prompts.edit_space import EditSpace
 from optikit.prompts.phrases import load_splitter
 from optikit.prompts.proposals import mended
-from optikit.prompts.proposer import PROPOSER_CALLS
 
-from ..proposing import excerpt, feedback_on, program_proposer
+from ..proposing import excerpt, feedback_on, helper_calls_left, program_proposer
+from ..shuffling import permuted
 from .moves import MOST_SHOTS, Move
 
 log = logging.getLogger(__name__)
@@ -41,9 +41,8 @@ model will not see the feedback, and do not quote the rows. End with the whole n
 Change = tuple[Program, list[Json]]
 """A new program, with the steps that made it."""
 
-_TAGGED = re.compile(
-    r"""<prompt name=["']?([^"'>\n]{1,200})["']?>((?:(?!<prompt name=).)*?)</prompt>""", re.DOTALL
-)
+_OPENING, _CLOSING = "<prompt name=", "</prompt>"
+_NAME = re.compile(r""""([^"\n]+)">|["']?([^"'>\n]{1,200})["']?>""")
 
 
 class ProgramMoves:
@@ -78,14 +77,14 @@ class ProgramMoves:
         demos = list(
             {x.row: x for x in self._problem.demos(name, examples, [*outputs.values()]).values()}.values()
         )
-        shown = tuple(demos[n] for n in self._run.rng.permutation(len(demos))[: self._shots])
+        shown = tuple(permuted(demos, self._run.rng)[: self._shots])
         step = {"prompt": name, "edit": "show", "phrase": f"{len(shown)} example{'s' * (len(shown) > 1)}"}
         return (program.changed(name, examples=shown), [step]) if shown else None
 
     def _propose(self, program: Program, name: str, failures: Mapping[int, Json]) -> Change | None:
         """The helper chooses the prompt. A reply that does not say which is taken to be for `name`."""
-        run, left = self._run, self._run.remaining_helper_calls
-        if (PROPOSER_CALLS - run.spent.helper_calls if left is None else left) <= 0:
+        run = self._run
+        if helper_calls_left(run) <= 0:
             log.warning(
                 "race has used its helper calls, and rewrites no more. --max-helper-calls allows more."
             )
@@ -99,7 +98,7 @@ class ProgramMoves:
             traces="\n\n".join(_trace(self._problem.examples[row].input, x) for row, x in failures.items()),
         )
         reply, steps = run.ask(helper, request), []
-        for key, text in dict(_TAGGED.findall(reply) or [(name, _unfenced(reply))]).items():
+        for key, text in (rewrites_in(reply, program.texts) or {name: _unfenced(reply)}).items():
             old = program.texts.get(key)
             if old and (new := mended(text.strip(), old, ())) not in (None, old):
                 program = program.changed(key, instruction=new)
@@ -117,6 +116,18 @@ def _trace(row: str, output: Json) -> str:
         ]
     lines += [f"Output: {excerpt(as_text(output['output']))}"] if "output" in output else []
     return "\n".join([*lines, f"Feedback: {feedback_on(output)}"])
+
+
+def rewrites_in(reply: str, texts: Mapping[str, str]) -> dict[str, str]:
+    """Return the new texts in a reply, by name. A prompt that has the closing tag in it ends at the last."""
+    found = {}
+    for part in reply.split(_OPENING)[1:]:
+        if (tag := _NAME.match(part)) and _CLOSING in (rest := part[tag.end() :]):
+            name = tag[1] or tag[2]
+            found[name] = (rest.rpartition if _CLOSING in texts.get(name, "") else rest.partition)(_CLOSING)[
+                0
+            ]
+    return found
 
 
 def _unfenced(reply: str) -> str:

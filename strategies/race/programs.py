@@ -18,6 +18,7 @@ from optikit.core.storage import Json
 from optikit.programs.problem import ProgramProblem, full_marks, succeeded
 from optikit.programs.program import Program
 
+from ..shuffling import permuted
 from .halving import cost, lead, slice_sizes, winner
 from .program_moves import ProgramMoves
 
@@ -96,7 +97,7 @@ class ProgramRace:
             good = succeeded(parent.scores.tolist())
             return [not ok or (all(good) and parent.scores[0] < self._full_marks) for ok in good]
 
-        suspects = self._shuffled(np.flatnonzero(failing()).tolist())
+        suspects = permuted(np.flatnonzero(failing()).tolist(), self._run.rng)
         found: list[int] = []
         while suspects and (count := min(self._shown - len(found), self._spare() - self._trial)) > 0:
             batch, suspects = suspects[:count], suspects[count:]
@@ -108,7 +109,8 @@ class ProgramRace:
 
     def _keeps_up(self, rival: Entrant, parent: Entrant) -> bool:
         """Run it on growing slices of other rows, until it is level with its parent or clearly behind."""
-        others, size = self._shuffled([row for row in self._rows if row not in rival.outputs]), FIRST_SLICE
+        others = permuted([row for row in self._rows if row not in rival.outputs], self._run.rng)
+        size = FIRST_SLICE
         while rows := others[:size]:
             if self._spare() < sum(row not in rival.outputs for row in rows):
                 return (
@@ -123,7 +125,7 @@ class ProgramRace:
         return len(rival.outputs) == len(self._rows) and rival.scores.sum() > parent.scores.sum()
 
     def _race_for_the_lead(self) -> bool:
-        champion, rows = self._champion, self._shuffled(self._rows)
+        champion, rows = self._champion, permuted(self._rows, self._run.rng)
         finalists = [x for x in self._ranked() if x.scores.sum() > champion.scores.sum()][:FINALISTS]
         sizes = slice_sizes(len(rows), LEAST_FINAL_SLICE)
         if cost([1] * len(finalists), sizes) > self._run.remaining:
@@ -155,6 +157,3 @@ class ProgramRace:
 
     def _ranked(self) -> list[Entrant]:
         return sorted(self._pool, key=lambda entrant: -entrant.scores.sum())
-
-    def _shuffled(self, rows: list[int]) -> list[int]:
-        return [rows[n] for n in self._run.rng.permutation(len(rows))]

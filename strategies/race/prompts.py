@@ -8,7 +8,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
-from statistics import fmean
 
 import numpy as np
 
@@ -16,12 +15,11 @@ from optikit.core.budget import StopReason
 from optikit.core.run import Run
 from optikit.prompts.fitting import Fit
 from optikit.prompts.problem import PromptProblem
-from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
 
 from .halving import affordable, cost, lead, slice_sizes, within_tokens
-from .judging import FITS, Judge
 from .moves import Move, Moves, Rival
+from .scoring import FITS, Scorer
 
 # The first slice, where outputs grade the labels and where they are only right or wrong.
 LEAST_GRADED, LEAST_UNGRADED = 8, 25
@@ -42,15 +40,15 @@ class PromptRace:
         evidence: float,
     ) -> None:
         problem: PromptProblem = run.problem
-        self._run, self._problem, self._evidence, self._judge = run, problem, evidence, Judge(run)
+        self._run, self._problem, self._evidence, self._scorer = run, problem, evidence, Scorer(run)
         self._moves = Moves(run, moves, proposer)
-        self._offsets = self._judge.smooth and fit != "none"
+        self._offsets = self._scorer.smooth and fit != "none"
         # Hidden states would swell the journal, so only the start and the last best are asked for theirs.
         self._in_full = partial(problem.showing, fit=fit, encoder=encoder)
         racing = problem.showing(problem.start, min(fit, "readout", key=FITS.index), encoder)
         self._start = self._best = Rival(racing if problem.labels else problem.start)
         full = self._in_full(problem.start) if problem.labels else problem.start
-        self._judge.asked_as[self._start.prompt], self._fits_last = full, bool(full.views)
+        self._scorer.asked_as[self._start.prompt], self._fits_last = full, bool(full.views)
         usable = {"readout": full.top_tokens or encoder, "states": full.views}
         self._fits = [x for x in FITS[: FITS.index(fit) + 1] if usable.get(x, True)]
         self._recommended: dict[Example, float] = {}
@@ -64,19 +62,19 @@ class PromptRace:
         return reason
 
     def _heats(self, candidates: int, patience: int) -> StopReason:
-        champion, stale, judge, rows = self._start, 0, self._judge, len(self._problem.examples)
-        least = max(LEAST_GRADED if judge.smooth else LEAST_UNGRADED, len(self._problem.labels) // 2)
-        sizes = slice_sizes(rows, min(least, rows), CUT if judge.smooth else 2)
+        champion, stale, scorer, rows = self._start, 0, self._scorer, len(self._problem.examples)
+        least = max(LEAST_GRADED if scorer.smooth else LEAST_UNGRADED, len(self._problem.labels) // 2)
+        sizes = slice_sizes(rows, min(least, rows), CUT if scorer.smooth else 2)
         queries, reserve = self._run.remaining, rows * self._fits_last
         for share in itertools.chain([FIRST_SHARE], itertools.repeat(LATER_SHARE)):
             wanted = max(min(LEAST_RIVALS, candidates), affordable(share * queries, sizes, candidates, CUT))
             if not (count := affordable(max(0, self._run.remaining - reserve), sizes, wanted, CUT)):
                 return StopReason.BUDGET
-            entrants = self._moves.rivals(champion, *judge.faults(champion, float(self._offsets)))
+            entrants = self._moves.rivals(champion, *scorer.faults(champion, float(self._offsets)))
             tokens = self._run.remaining_tokens
             rivals, cut = within_tokens(
                 itertools.islice(entrants, count),
-                self._tokens,
+                scorer.tokens,
                 lambda x: cost(x, sizes, CUT) + reserve * max(x),
                 tokens,
             )
@@ -106,10 +104,10 @@ class PromptRace:
         """Return the most promising rival, or `None` as soon as none promises a gain."""
         for size in sizes[:-1] or sizes:
             promises = [
-                self._judge.promise(
+                self._scorer.promise(
                     x.prompt,
                     champion.prompt,
-                    self._judge.rows(x, champion),
+                    self._scorer.rows(x, champion),
                     size,
                     self._forgiven(x, champion),
                 )
@@ -121,10 +119,10 @@ class PromptRace:
 
     def _lead(self, rival: Rival, other: Rival, forgiven: float) -> tuple[float, float]:
         """Return the gain in merit, and in standard errors. One that lowers the task's metric is none."""
-        judge, rows = self._judge, self._judge.rows(rival, other)
-        if judge.score(rival.prompt, rows, forgiven) < judge.score(other.prompt, rows, forgiven):
+        scorer, rows = self._scorer, self._scorer.rows(rival, other)
+        if scorer.score(rival.prompt, rows, forgiven) < scorer.score(other.prompt, rows, forgiven):
             return 0.0, -math.inf
-        new, old = (judge.merits(x.prompt, rows, forgiven) for x in (rival, other))
+        new, old = (scorer.merits(x.prompt, rows, forgiven) for x in (rival, other))
         return float(np.mean(new - old)), lead(new, old)
 
     def _promote(self, champion: Rival) -> bool:
@@ -140,15 +138,11 @@ class PromptRace:
     def _recommend(self, rival: Rival) -> None:
         """Recommend the rival with its best fit, unless a readout did as well with an earlier prompt."""
         full = rival._replace(prompt=self._in_full(rival.prompt)) if self._fits_last else rival
-        best, merits = self._judge.with_best_fit(full, self._judge.rows(rival), self._fits, self._evidence)
+        best, merits = self._scorer.with_best_fit(full, self._scorer.rows(rival), self._fits, self._evidence)
         gains = [merits[row] - old for row, old in self._recommended.items() if row in merits]
         if not (self._run.incumbent.candidate.readout and gains and sum(gains) <= 0):
             self._run.recommend(best.candidate, best.score, best.steps)
             self._recommended = merits
-
-    def _tokens(self, rival: Rival) -> float:
-        prompt: Prompt = rival.prompt
-        return fmean(self._problem.count_tokens(prompt, [x.input for x in self._problem.examples]))
 
 
 def luck(rivals: int) -> float:

@@ -1,6 +1,5 @@
 """What the rivals share: their library's check, their helper, and the examples that they may show."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,19 +13,16 @@ from optikit.core.errors import InputError, Refused
 from optikit.core.evaluator import Helper
 from optikit.core.problem import Problem
 from optikit.core.run import Run
-from optikit.models.base import estimated_tokens
 from optikit.models.replies import without_thinking
 from optikit.programs.problem import ProgramProblem
 from optikit.programs.view import OnePrompt
 from optikit.prompts.method import require_shots
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
-from optikit.prompts.proposer import PROPOSER_CALLS, Proposer
+from optikit.prompts.proposer import Proposer
 from optikit.tasks.task import Example
 
-from ..proposing import Proposing
-
-log = logging.getLogger(__name__)
+from ..proposing import Proposing, instruction_tokens
 
 # What a reply may take beside its copies of the instruction: tags, a remark, or a few more sentences.
 SPARE_TOKENS = 96
@@ -52,23 +48,13 @@ class Rival(Proposing):
         if budget.helper_calls is not None and budget.helper_calls < FEWEST_HELPER_CALLS:
             raise Refused(f"One step takes {FEWEST_HELPER_CALLS} helper calls. Raise --max-helper-calls.")
 
-    def search(self, run: Run) -> None:
-        try:
-            self.propose(run, self._helper(run.problem))
-        finally:
-            if run.figures.get("proposals") and not run.figures["usable_proposals"]:
-                log.warning(
-                    "No proposal was new, kept the instruction's variables and fitted the model, "
-                    "so the instruction was not searched. Change proposer, or raise proposal_tokens."
-                )
+    def _advice_if_no_proposal(self, run: Run) -> str | None:
+        if run.figures.get("proposals") and not run.figures["usable_proposals"]:
+            return "Set the option proposer to a stronger model, or raise proposal_tokens."
+        return None
 
     def _helper(self, problem: PromptProblem | ProgramProblem) -> Helper:
-        if isinstance(problem, ProgramProblem):
-            length = max(map(estimated_tokens, problem.start.texts.values()))
-        else:
-            [whole] = problem.count_tokens(problem.start)
-            length = whole - problem.count_tokens(replace(problem.start, instruction=""))[0]
-        limit = self.proposal_tokens or self.copies_in_a_reply * length + SPARE_TOKENS
+        limit = self.proposal_tokens or self.copies_in_a_reply * instruction_tokens(problem) + SPARE_TOKENS
         proposer = problem.helpers.proposer(self.proposer, limit)
         assert isinstance(proposer, Proposer)
         return BriefProposer(proposer)
@@ -132,11 +118,6 @@ class BriefProposer(Proposer):
     def _salvage(self, cut_reply: str) -> str:
         whole = re.match(r"(?s).*(?:[.!?]\s|[。！？\n]|</\w+>)", without_thinking(cut_reply) + " ")
         return whole[0].strip() if whole else ""
-
-
-def helper_calls_left(run: Run) -> int:
-    left = run.remaining_helper_calls
-    return PROPOSER_CALLS - run.spent.helper_calls if left is None else left
 
 
 def offer(run: Run, candidate: object, score: float) -> None:

@@ -12,7 +12,8 @@ from optikit.core.run import Run
 from optikit.prompts.method import require_queries
 from optikit.prompts.problem import PromptProblem
 
-from .base import ChoosesExamples, Rival, helper_calls_left
+from ..proposing import helper_calls_left
+from .base import ChoosesExamples, Rival
 
 # These are promptolution's own values, which larger budgets and score sets reach.
 MOST_PARENTS, MOST_CHILDREN, MOST_BLOCKS = 10, 4, 10

@@ -11,7 +11,8 @@ from optikit.core.evaluator import Helper
 from optikit.core.run import Run
 from optikit.programs.problem import ProgramProblem
 
-from .base import ChoosesExamples, helper_calls_left
+from ..proposing import helper_calls_left
+from .base import ChoosesExamples
 
 # These are DSPy's own values. The most candidates are those of its preset "heavy".
 TRAINING_SHARE = 0.2

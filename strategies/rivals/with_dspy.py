@@ -22,6 +22,7 @@ from optikit.prompts.prompt import Prompt
 from optikit.prompts.proposals import mended, what_to_keep
 from optikit.tasks.task import Example
 
+from ..escaping import errors_unwrapped, errors_wrapped
 from ..proposing import excerpt, rewritten
 from .base import count_proposal, offer, showing
 from .mipro import ROWS_A_DESCRIPTION, TRIALS_A_ROUND, Plan
@@ -32,23 +33,20 @@ def run_mipro(run: Run, helper: Helper, plan: Plan) -> None:
     training, scored = rows[: plan.training_rows], rows[plan.training_rows :]
     target = _ProgramTarget(run, scored) if isinstance(run.problem, ProgramProblem) else _PromptTarget(run)
     optimizer = _Optimizer(run, helper, target, scored, plan)
-    try:
-        with _quiet():
-            optimizer.compile(
-                optimizer.student,
-                trainset=list(map(_as_example, training)),
-                valset=list(map(_as_example, scored)),
-                num_trials=plan.trials,
-                minibatch=bool(plan.minibatch),
-                minibatch_size=plan.minibatch,
-                minibatch_full_eval_steps=TRIALS_A_ROUND,
-                view_data_batch_size=ROWS_A_DESCRIPTION,
-                data_aware_proposer=plan.describes_data,
-                # It would describe the stand-in's code, at two more helper calls for each instruction.
-                program_aware_proposer=False,
-            )
-    except _Failure as failure:
-        raise failure.args[0] from None
+    with errors_unwrapped(), _quiet():
+        optimizer.compile(
+            optimizer.student,
+            trainset=list(map(_as_example, training)),
+            valset=list(map(_as_example, scored)),
+            num_trials=plan.trials,
+            minibatch=bool(plan.minibatch),
+            minibatch_size=plan.minibatch,
+            minibatch_full_eval_steps=TRIALS_A_ROUND,
+            view_data_batch_size=ROWS_A_DESCRIPTION,
+            data_aware_proposer=plan.describes_data,
+            # It would describe the stand-in's code, at two more helper calls for each instruction.
+            program_aware_proposer=False,
+        )
 
 
 class _Input(str):
@@ -167,7 +165,7 @@ class _Optimizer(dspy.MIPROv2):
         )
 
     def _bootstrap(self, student: _Student, row: Example) -> bool:
-        with _unswallowed():
+        with errors_wrapped():
             calls = self._target.good_calls(self._candidate(student), row)
         for position, example, reply in calls:
             step = student.prompts[position], {"input": _Input.of(example)}, {"output": excerpt(reply)}
@@ -190,7 +188,7 @@ class _Optimizer(dspy.MIPROv2):
 
     def _ask(self, request: str, instruction: str | None) -> str:
         keep = "" if instruction is None else what_to_keep(instruction, self._target.locked)
-        with _unswallowed():
+        with errors_wrapped():
             return self._run.ask(self._helper, request + keep)
 
     def _optimize_prompt_parameters(
@@ -200,7 +198,7 @@ class _Optimizer(dspy.MIPROv2):
 
     def _evaluate(self, student: _Student, devset: list[dspy.Example], **_: Any) -> dspy.Prediction:
         """Score all the rows in one request, where DSPy's evaluator would send them one by one."""
-        with _unswallowed():
+        with errors_wrapped():
             candidate = self._candidate(student)
             if len(devset) == len(self._scored):
                 return dspy.Prediction(score=self._score_in_full(candidate))
@@ -250,18 +248,6 @@ class _AskingAdapter(dspy.Adapter):
         wanted = f"{output.json_schema_extra['desc'].rstrip('.')}. Write only the {name.replace('_', ' ')}."
         request = "\n\n".join([signature.instructions, *given, wanted])
         return [{name: self._ask(request, inputs.get("basic_instruction"))}]
-
-
-class _Failure(BaseException):
-    """Carries an error past DSPy, which would score it 0 and go on."""
-
-
-@contextmanager
-def _unswallowed() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise _Failure(error) from None
 
 
 @contextmanager

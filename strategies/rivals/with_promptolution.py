@@ -30,8 +30,8 @@ from optikit.prompts.prompt import Prompt
 from optikit.prompts.proposals import what_to_keep
 from optikit.tasks.task import Example
 
-from ..proposing import rewritten
-from .base import count_proposal, helper_calls_left, offer, showing
+from ..proposing import helper_calls_left, rewritten
+from .base import count_proposal, offer, showing
 from .evolving import CapoPlan
 
 # The search ends after this many steps in a row that only repeat what is known.

@@ -64,7 +64,7 @@ def test_a_helper_that_fails_fails_the_run(method, helper):
 def test_an_empty_or_overlong_proposal_is_passed_over(method, reply, helper, caplog):
     result = optimize(f"{method}:{helper(reply)}", ScriptedModel(needs_a_hint))
     assert (result.finished, result.queries, result.instruction) == (True, 10, INSTRUCTION)
-    assert "none was scored" in caplog.text
+    assert "the instruction was not searched" in caplog.text
 
 
 @BOTH

@@ -11,8 +11,8 @@ from scripted import INSTRUCTION, ScriptedModel, TellingModel, optimize, weather
 import optikit
 from optikit import InputError
 from optikit.benchmarks.racing import runs_in
+from optikit.strategies.race.added_sentence import first_sentence
 from optikit.strategies.race.halving import affordable, lead, slice_sizes, winner
-from optikit.strategies.race.moves import first_sentence
 
 SIZES = dict(score_size=50, test_size=20)
 
@@ -227,6 +227,7 @@ def test_the_usual_moves_keep_to_the_mode(options, shows, proposes):
         "Sure! Treat rain as bad. I hope this helps.",
         "Here is a sentence to add:\n\nTreat rain as bad.",
         '"Treat rain as bad."',
+        pytest.param("Treat rain as bad.\n" + "-" * 2001, id="a runaway line"),
         "<think>What do these have in common?</think>Treat rain as bad.",
     ],
 )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from statistics import fmean
 from typing import get_args
 
 import numpy as np
@@ -24,7 +25,7 @@ from .moves import Rival
 FITS: tuple[Fit, ...] = get_args(Fit)
 
 
-class Judge:
+class Scorer:
     def __init__(self, run: Run) -> None:
         problem: PromptProblem = run.problem
         self._run, self._problem = run, problem
@@ -76,6 +77,10 @@ class Judge:
         return float(
             np.mean(np.subtract(*(self.merits(x, rows[:seen], forgiven) for x in (prompt, champion))))
         )
+
+    def tokens(self, rival: Rival) -> float:
+        """Return the mean number of tokens in one query."""
+        return fmean(self._problem.count_tokens(rival.prompt, [x.input for x in self._problem.examples]))
 
     def faults(self, rival: Rival, forgiven: float) -> tuple[dict[str, float], dict[Example, str]]:
         """Return each label's share of the answers less its share of the rows, and the wrong answers."""

@@ -1,0 +1,66 @@
+"""No instruction, and no reply of a model, breaks a parser or is changed by it."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from optikit.prompts.editors import editor_for
+from optikit.prompts.json_metrics import set_f1
+from optikit.prompts.phrases import load_splitter
+from optikit.prompts.prompt import Prompt
+from optikit.prompts.reading import Reader
+from optikit.prompts.removals import removals
+from optikit.prompts.text_metrics import exact_match, number
+from optikit.strategies.race.program_moves import rewrites_in
+from optikit.tasks.variables import VARIABLE
+
+
+def made_of(*pieces):
+    return st.lists(st.sampled_from(pieces), min_size=1, max_size=10).map("".join)
+
+
+MARKDOWN = made_of(
+    *("\n", "\n\n", "\r\n", " ", "\t", "\u3000", "\xa0", "\f", "- ", "1. ", "# ", "> ", "```", "`", "|"),
+    *("<a>", "</a>", "{x}", "{% if a %}", '{"k": 1}', "**", "Read the note", "be brief.", "- one\n- two\n"),
+)
+
+
+@given(MARKDOWN)
+@example("# 任务\n\n\u3000\u3000请阅读评论。")
+def test_an_edit_that_changes_no_phrase_changes_nothing(text):
+    editor = editor_for(text, load_splitter("word"), ())
+    assert editor.change(text, {span: text[slice(*span)] for span in editor.spans(text)}, {}) == text
+
+
+@given(MARKDOWN, st.sampled_from(["section", "bullet", "sentence", "phrase"]))
+def test_no_removal_loses_a_variable(text, part):
+    found, rng = removals(Prompt(text, ()), part, text), np.random.default_rng(0)
+    shorter = found.without([n for n in range(len(found.names)) if rng.random() < 0.7]).instruction
+    assert Counter(VARIABLE.findall(shorter)) == Counter(VARIABLE.findall(text))
+
+
+@given(
+    st.dictionaries(made_of(*"a '>-"), made_of("a", "\n", '"', "<prompt>", "</prompt>", "```"), max_size=3)
+)
+def test_a_programs_prompts_are_read_back_as_a_helper_was_shown_them(texts):
+    shown = "\n\n".join(f'<prompt name="{name}">{text}</prompt>' for name, text in texts.items())
+    assert rewrites_in(f"Here they are.\n{shown}\nDone.", texts) == texts
+
+
+@pytest.mark.parametrize("path", ["ceil(a)", "ceil(b)", "c[::0]", "merge(@, c)"])
+def test_a_value_that_a_path_cannot_take_is_unparsed(path):
+    assert Reader(f"json:{path}").text('{"a": NaN, "b": Infinity, "c": ["x"]}').how == "unparsed"
+
+
+def test_a_digit_that_python_may_not_know_is_no_other_number():
+    kawi_zero = "\U00011f50"
+    assert (exact_match(kawi_zero, kawi_zero), exact_match(kawi_zero, "1")) == (100, 0)
+    assert number(kawi_zero, "1") == 0
+
+
+def test_deeply_nested_json_has_no_labels():
+    assert set_f1('{"a":' * 600 + "1" + "}" * 600, json.dumps(["a"])) == 0
