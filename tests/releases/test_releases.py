@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from releases.interface import interface
-from releases.make import answers
+from releases.make import answers, exports, program_outputs, search_in_parallel, tell_batches
 
 import optikit
 from optikit.cli.main import main
@@ -16,9 +16,23 @@ from optikit.core.journal import Journal
 from optikit.models.checkpoint import Checkpoint
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/interface.txt"))
+STUDIES = [(release, file.stem) for release in RELEASES for file in sorted(release.glob("*.toml"))]
 
 
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def named(value):
+    return getattr(value, "name", value)
+
+
+def each_of(studies):
+    return pytest.mark.parametrize(("expected", "study"), studies, indirect=["expected"], ids=named)
+
+
+with_applications = pytest.mark.parametrize(
+    "expected", [release for release in RELEASES if (release / "app.py").exists()], indirect=True, ids=named
+)
+
+
+@pytest.fixture(params=RELEASES, ids=named)
 def expected(request, tmp_path, monkeypatch):
     """It moves to a copy of the release's folder."""
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "release"))
@@ -42,7 +56,7 @@ def test_nothing_has_left_the_interface(expected):
     assert set(Path("interface.txt").read_text().splitlines()) - set(interface()) == set()
 
 
-@pytest.mark.parametrize("study", ["prompts", "functions"])
+@each_of(STUDIES)
 def test_a_study_opens_whole_and_gives_its_tables(expected, study):
     results = optikit.load_results(study)
     assert len(results) == len(list(Path(study).rglob("result.json"))) > 0
@@ -61,7 +75,28 @@ def test_every_stored_result_predicts_as_it_did(expected):
     )
 
 
-@pytest.mark.parametrize("study", ["prompts", "functions"])
+@with_applications
+def test_a_chat_prompt_and_a_program_answer_and_export_as_they_did(expected):
+    chats = {run.method_id: answers(run) | exports(run) for run in optikit.load_results("chat")}
+    outputs = {run.method_id: [program_outputs(run), exports(run)] for run in optikit.load_results("program")}
+    assert holds(chats, expected["chats"]) and holds(outputs, expected["outputs"])
+
+
+@with_applications
+def test_a_parallel_search_goes_on_under_a_larger_budget(expected):
+    assert holds(optikit.load_result("parallel").best, expected["parallel"])
+    [journal] = Path("parallel").rglob("journal.jsonl")
+    before = journal.read_bytes()
+    assert search_in_parallel(20).queries == 20 and journal.read_bytes().startswith(before)
+
+
+@with_applications
+def test_an_ask_and_tell_search_goes_on_with_its_pending_trials(expected):
+    assert holds([[trial.id, trial.point] for trial in tell_batches(0).pending], expected["pending"])
+    assert tell_batches(12).done
+
+
+@each_of(STUDIES)
 def test_its_study_file_finds_every_run_finished(expected, study):
     before = files()
     assert all(run.finished for run in optikit.compare(f"{study}.toml", out=study))
@@ -73,11 +108,13 @@ def paid(expected, monkeypatch):
     """The number of examples in each request that a search really sends to the model or the function."""
     # A folder's revision comes from its files' times, which a checkout does not keep.
     identity = optikit.load_result("prompts/runs/messages/no-search/seed-0").provenance["model"]
-    monkeypatch.setattr(Checkpoint, "revision", re.search(r"@(\w+)", identity)[1])
+    revisions, usual = expected.get("revisions", {}), re.search(r"@(\w+)", identity)[1]
+    monkeypatch.setattr(Checkpoint, "revision", property(lambda self: revisions.get(self.name, usual)))
     sizes, append = [], Journal.append
 
     def spy(journal, event, key, **fields):
-        sizes.extend([len(fields["examples"])] if event == "request" else [])
+        # The search of one of a program's prompts has a journal with no file, and pays through the run's.
+        sizes.extend([len(fields["examples"])] if event == "request" and journal._file else [])
         append(journal, event, key, **fields)
 
     monkeypatch.setattr(Journal, "append", spy)
@@ -88,7 +125,8 @@ def searches(study):
     return [run for run in optikit.load_results(study) if run.queries and not run.weights]
 
 
-@pytest.mark.parametrize("study", ["prompts", "functions"])
+# Every search of a program plans by its budget, and so starts again under another.
+@each_of([(release, study) for release, study in STUDIES if study != "program"])
 def test_its_runs_resume_under_a_larger_budget_without_paying_again(paid, study):
     stopped = [run for run in searches(study) if run.stop_reason == "budget" and not run.planned_by_budget]
     assert len({run.method for run in stopped}) >= 2
@@ -100,7 +138,7 @@ def test_its_runs_resume_under_a_larger_budget_without_paying_again(paid, study)
     assert not list(Path(study).rglob("journal.old-*"))
 
 
-@pytest.mark.parametrize("study", ["prompts", "functions"])
+@each_of(STUDIES)
 def test_a_lost_result_is_made_again_from_its_journal_for_nothing(paid, study):
     old = searches(study)
     for run in old:
