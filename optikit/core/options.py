@@ -241,8 +241,10 @@ def _explain(name: str, field: FieldInfo, fault: Mapping[str, Any]) -> str:
         bounds = {
             key: getattr(x, key) for x in field.metadata for key in ("gt", "ge", "le") if hasattr(x, key)
         }
-        upper = f"to {bounds['le']:,}" if "le" in bounds else "up"
-        allowed = f"above {bounds['gt']}" if "gt" in bounds else f"from {bounds['ge']} {upper}"
+        if "gt" in bounds:
+            allowed = f"above {bounds['gt']}" + (f" and at most {bounds['le']:,}" if "le" in bounds else "")
+        else:
+            allowed = f"from {bounds['ge']} " + (f"to {bounds['le']:,}" if "le" in bounds else "up")
         return f"A value of {value} for {name} is impossible. Give a number {allowed}."
     text = repr(value)
     shown = "that" if declared(field).secret else text if len(text) <= 60 else f"{text[:25]}…{text[-34:]}"

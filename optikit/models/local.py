@@ -249,7 +249,7 @@ class LocalModel(Model):
     def _check_lengths(self, counts: list[int], room: int) -> None:
         if not min(counts):
             raise InputError(
-                f"A prompt is empty, and {self.name} cannot continue nothing. Give it some text."
+                f"A prompt is empty, and {self.name} needs at least one token. Give it some text."
             )
         if max(counts) > room:
             raise InputError(

@@ -8,6 +8,9 @@ from typing import Any
 
 from optikit.core.options import listed
 
+# Its content is sent with every request.
+MAX_FILE_BYTES = 1_000_000
+
 
 def json_object(given: Any) -> Any:
     """Return a mapping, or JSON text, as plain JSON. So equal values are stored and hashed alike."""
@@ -27,9 +30,12 @@ def json_file(given: Any) -> Any:
     """Return a file's JSON object, so that a run is tied to its content and not to its path."""
     if isinstance(given, str | PathLike):
         try:
-            given = Path(given).expanduser().read_bytes()
+            with Path(given).expanduser().open("rb") as file:
+                given = file.read(MAX_FILE_BYTES + 1)
         except OSError as error:
             raise ValueError(f"that file cannot be read ({error.strerror})") from None
+        if len(given) > MAX_FILE_BYTES:
+            raise ValueError(f"that file is over the limit of {MAX_FILE_BYTES // 10**6} MB")
     return json_object(given)
 
 

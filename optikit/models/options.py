@@ -61,7 +61,7 @@ class ServerOptions(Options):
     """More fields for the body of every request, as a JSON object. In Python and in study files it may be a
     mapping."""
     schema: Annotated[Any, BeforeValidator(json_file), Option("FILE", str, locate=beside)] = None
-    """A file with the JSON Schema that replies must follow. In Python it may also be a mapping."""
+    """A file of up to 1 MB with the JSON Schema that replies must follow. In Python it may be a mapping."""
     concurrency: Annotated[int, Field(ge=1, le=1024), Option(stored=False)] = 8
     """The most requests to have running at the same time."""
     timeout: Annotated[float, Field(gt=0), Option("S", stored=False)] = 120

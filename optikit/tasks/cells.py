@@ -24,7 +24,7 @@ def find_column(table: Table, wanted: str) -> str:
     alike = [name for name in table.columns if plain_name(name) == plain_name(wanted)]
     if len(alike) == 1:
         return alike[0]
-    cause = f"has no column {wanted!r}"
+    cause = f"has no column {wanted!r:.200}"
     if not set(".[({").isdisjoint(wanted):
         if fault := syntax_fault(wanted):
             cause += f", and that is not a valid JMESPath either ({fault})"

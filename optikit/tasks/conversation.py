@@ -11,7 +11,7 @@ from typing import Any
 from optikit.core.errors import InputError, choices
 from optikit.tasks.files import parse_json, read_text
 from optikit.tasks.message_rows import ROLES, SYSTEM_ROLES, text_in
-from optikit.tasks.variables import filled, variables_in
+from optikit.tasks.variables import VARIABLE, filled, variables_in
 
 INPUT = "input"
 
@@ -136,7 +136,7 @@ def conversation_of(
     if stray := [name for name in values if name not in named]:
         known = choices(stray[0], named) if named else "They have none."
         raise InputError(f"The messages have no variable {stray[0]!r} for --var to fill. {known}")
-    worded = [n for n, text in enumerate(texts) if filled(text, dict.fromkeys(named, "")).strip()]
+    worded = [n for n, text in enumerate(texts) if VARIABLE.sub("", text).strip()]
     searched = next((n for roles in (SYSTEM_ROLES, ["user"]) for n in worded if turns[n][0] in roles), None)
     if searched is None:
         raise InputError("The messages have no instruction to search. Add a system message.")

@@ -19,7 +19,7 @@ def require_small(path: Path, unpacked: int = 0) -> None:
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
     if size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**9} GB. Give a sample of its rows.")
+        raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**9} GB. Give a smaller file.")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

@@ -28,9 +28,9 @@ def test_a_spec_gives_typed_frozen_options():
         ("grips:edits=del+cut", "'del', 'swap', 'par' or 'add'"),
         ("grips:edits=add", "add_from=initial"),
         ("grips:beam=2,beam=3", "given twice"),
-        ("grips:beam=2,anneal=true", "Drop beam or anneal"),
+        ("grips:beam=2,anneal=true", "Remove beam or anneal"),
         ("grips:cooling=2", "Add anneal=true"),
-        ("grips:level=word,parser=spacy", "Drop one"),
+        ("grips:level=word,parser=spacy", "Remove parser or level"),
         ("no-search:mode=instruction,shots=2", "shows no examples"),
     ],
 )

@@ -30,8 +30,6 @@ from optikit.models.served.scorers import SPARE_TOKENS, first_tokens, scored
 from optikit.models.served.server import RETRY_PAUSES, Server
 from optikit.models.served.trial import WAYS, Connection, connect
 
-__all__ = ["WAYS", "ServedModel"]
-
 log = logging.getLogger(__name__)
 
 SHOWN_CHARACTERS = 100

@@ -128,7 +128,8 @@ def _advice(error: Outage, endpoint: Endpoint) -> str:
             case 402:
                 return "Add credit, or wait until the quota is renewed."
             case 404:
-                return f"Check that it has the model {endpoint.model!r}, and that --base-url ends in /v1."
+                whole = "that --base-url is complete (most end in /v1)"
+                return f"Check that it has the model {endpoint.model!r}, and {whole}."
             case 400 | 422:
                 return "Check --model. A model with no chat template needs --no-chat."
     return "Check that the server is up and that --base-url is right."

@@ -6,10 +6,13 @@ from typing import Any
 from optikit.core.errors import InputError, choices
 from optikit.core.storage import Json
 from optikit.tasks.paths import MAX_DEPTH, search, step
-from optikit.tasks.readers.table import Table
+from optikit.tasks.readers.table import Table, require_size
 
 # How many records of each list are looked at, to learn its keys.
 SAMPLE_RECORDS = 20
+
+Around = tuple[tuple[dict[str, Any], str], ...]
+"""The records that hold a value, outermost first, each with the key that leads on to it."""
 
 
 def find_records(name: str, content: Json, key: str | None) -> tuple[Json, str]:
@@ -69,25 +72,28 @@ def _by_path(name: str, content: Json, path: str, lists: list[str]) -> list[Any]
         raise InputError(f"{name} has no records under {path!r}{cause}. {fix}")
     if any(isinstance(x, list) and x and all(isinstance(y, Mapping) for y in x) for x in found):
         raise InputError(f"{name} has lists of records under {path!r}. End the path with [] to join them.")
-    inherited = _inherited(content, {id(record) for record in found if isinstance(record, dict)})
-    return [inherited[id(x)] | x if id(x) in inherited else x for x in found]
+    around = _records_around(content, {id(record) for record in found if isinstance(record, dict)})
+    return [_inherited(name, around[id(x)]) | x if id(x) in around else x for x in found]
 
 
-def _inherited(content: Json, wanted: set[int]) -> dict[int, dict[str, Any]]:
-    """Return, by each wanted record's id, the fields of the records around it. The nearest one's count.
+def _inherited(name: str, around: Around) -> dict[str, Any]:
+    """Return the outer records' other fields, so that a question of SQuAD gets its paragraph's context."""
+    fields = {key: x for record, entered in around for key, x in record.items() if key != entered}
+    require_size(name, 0, len(fields))
+    return fields
 
-    So a question of SQuAD gets its paragraph's context.
-    """
+
+def _records_around(content: Json, wanted: set[int]) -> dict[int, Around]:
+    """Return the records around each wanted one, by its id. An object outside every list is no record."""
     found = {}
-    waiting: list[tuple[Any, dict[str, Any], bool]] = [(content, {}, False)]
+    waiting: list[tuple[Any, Around, bool]] = [(content, (), False)]
     while waiting:
-        value, fields, in_list = waiting.pop()
+        value, around, in_list = waiting.pop()
         if id(value) in wanted:
-            found[id(value)] = fields
+            found[id(value)] = around
         elif isinstance(value, list):
-            waiting += [(x, fields, True) for x in value if isinstance(x, dict | list)]
+            waiting += [(x, around, True) for x in value if isinstance(x, dict | list)]
         elif isinstance(value, dict):
-            for key in [key for key, x in value.items() if isinstance(x, dict | list)]:
-                beside = {other: x for other, x in value.items() if other != key} if in_list else {}
-                waiting.append((value[key], fields | beside, in_list))
+            inner = ((key, x) for key, x in value.items() if isinstance(x, dict | list))
+            waiting += [(x, (*around, (value, key)) if in_list else around, in_list) for key, x in inner]
     return found

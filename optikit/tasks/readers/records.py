@@ -1,6 +1,7 @@
 """Records: from JSON, JSON Lines, or Python's lists, data frames and datasets."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,15 @@ from optikit.core.errors import InputError
 from optikit.core.storage import Json
 from optikit.tasks.files import parse_json, read_text
 from optikit.tasks.readers.nesting import find_records
-from optikit.tasks.readers.table import INPUT_NAMES, LABEL_NAMES, Layout, Table, plain_name, require_size
+from optikit.tasks.readers.table import (
+    INPUT_NAMES,
+    LABEL_NAMES,
+    MAX_ROWS,
+    Layout,
+    Table,
+    plain_name,
+    require_size,
+)
 
 IN_PYTHON = "The table"
 KINDS: dict[Any, str] = {dict: "object", list: "list", str: "text"}
@@ -89,7 +98,9 @@ def from_python(source: Any, layout: Layout) -> Table:
         raise InputError(
             f"{source!r:.60} is not a table. Give a file, a list of records, a data frame or a dataset."
         )
-    records, key = find_records(IN_PYTHON, list(map(_as_record, source)), layout.records_key)
+    rows = list(islice(source, MAX_ROWS + 1))  # A stream may never end.
+    require_size(IN_PYTHON, len(rows))
+    records, key = find_records(IN_PYTHON, list(map(_as_record, rows)), layout.records_key)
     return _from_records(IN_PYTHON, list(map(_as_record, records)), key)
 
 
