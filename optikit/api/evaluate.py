@@ -8,7 +8,7 @@ from optikit.api.arguments import EvaluateArguments
 from optikit.api.optimize import first_of, run_planned
 from optikit.api.stored_model import model_options
 from optikit.core.errors import InputError
-from optikit.core.options import takes
+from optikit.core.signatures import takes
 from optikit.models.options import ModelOptions
 from optikit.programs.task import ProgramTask, load_program
 from optikit.prompts.metrics import METRICS

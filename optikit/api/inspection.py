@@ -9,8 +9,8 @@ from pydantic.fields import FieldInfo
 
 from optikit.api.arguments import InspectArguments
 from optikit.core.errors import InputError
-from optikit.core.options import takes
 from optikit.core.registry import method_class, method_names
+from optikit.core.signatures import takes
 from optikit.core.storage import Json
 from optikit.models.messages import transcript
 from optikit.prompts.editors import editor_for

@@ -1,7 +1,7 @@
 """Loading a task or a model, to look at it or to use it in several calls."""
 
 from optikit.api.arguments import LoadModelArguments, LoadTaskArguments
-from optikit.core.options import takes
+from optikit.core.signatures import takes
 from optikit.models.base import LanguageModel
 from optikit.models.custom import is_model_object
 from optikit.models.loading import open_model

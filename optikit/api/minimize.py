@@ -8,9 +8,9 @@ from pathlib import Path
 from optikit.api.arguments import FunctionOptions, MinimizeArguments
 from optikit.api.optimize import optimize
 from optikit.core.errors import InputError
-from optikit.core.options import takes
 from optikit.core.registry import is_installed_as
 from optikit.core.run import Monitor, Progress
+from optikit.core.signatures import takes
 from optikit.core.storage import Damaged
 from optikit.results.folder import read_index
 from optikit.results.result import Result

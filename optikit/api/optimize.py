@@ -10,7 +10,7 @@ from optikit.api.arguments import (
     OptimizeSeedsArguments,
     RunArguments,
 )
-from optikit.core.options import sweeping, takes
+from optikit.core.signatures import sweeping, takes
 from optikit.execution.executors import executor
 from optikit.execution.runner import run_study
 from optikit.results.result import Result

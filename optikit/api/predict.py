@@ -12,7 +12,7 @@ from optikit.api.probabilities import probabilities_of, require_probabilities, s
 from optikit.api.stored_model import model_options, require_the_same_model
 from optikit.core.budget import Budget
 from optikit.core.errors import InputError
-from optikit.core.options import takes
+from optikit.core.signatures import takes
 from optikit.core.sources import changes_in, snapshot
 from optikit.core.storage import write_whole
 from optikit.execution.prediction import Limits, answer_inputs, run_program

@@ -32,6 +32,12 @@ class Problem(ABC, Generic[Candidate, Example]):
     """What a method knows of its job: where to start, the examples to score on, and the objective.
 
     A method finds it as `run.problem`. A candidate is a possible solution, such as a prompt or a point.
+
+    Example:
+        def search(self, run):
+            first_half = run.problem.examples[: len(run.problem.examples) // 2]
+            [outputs] = run.evaluate([run.problem.start], first_half)
+            print(run.problem.score(run.problem.start, first_half, outputs))
     """
 
     start: Candidate

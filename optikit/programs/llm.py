@@ -8,7 +8,7 @@ from optikit.models.awaiting import Threads
 from optikit.models.base import Model, estimated_tokens
 from optikit.models.calls import Caller, Halt
 from optikit.models.messages import Message, Reply, Request
-from optikit.models.replies import without_thinking
+from optikit.models.thinking import without_thinking
 from optikit.programs.program import NamedPrompt, Program
 from optikit.tasks.variables import filled, variables_in
 

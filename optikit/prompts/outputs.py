@@ -6,7 +6,8 @@ from typing import Any
 from optikit.core.sources import snapshot
 from optikit.core.storage import Json, digest
 from optikit.models.messages import Reply, Response
-from optikit.models.replies import certain, without_thinking
+from optikit.models.replies import certain
+from optikit.models.thinking import without_thinking
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.reading import Reader
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from optikit.core.budget import StopReason
-from optikit.models.served import WAYS
+from optikit.models.served.trial import WAYS
 from optikit.report.checks import about_seen_rows
 from optikit.report.confidence import why_no_probabilities
 from optikit.report.numbers import digits, duration

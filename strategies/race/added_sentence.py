@@ -3,7 +3,7 @@
 import re
 
 from optikit.core.errors import InputError
-from optikit.models.replies import without_thinking
+from optikit.models.thinking import without_thinking
 from optikit.prompts.phrases import load_splitter
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt

@@ -21,7 +21,6 @@ from optikit.models.base import (
 )
 from optikit.models.messages import Reply, Request, Response, text_of
 from optikit.models.options import OPENAI, ModelOptions
-from optikit.models.replies import without_thinking
 from optikit.models.served.endpoint import TRIAL, Endpoint
 from optikit.models.served.limit import LONGEST_REPLY, ReplyLimit
 from optikit.models.served.parameters import Parameters
@@ -29,6 +28,7 @@ from optikit.models.served.rows import answer_rows
 from optikit.models.served.scorers import SPARE_TOKENS, first_tokens, scored
 from optikit.models.served.server import RETRY_PAUSES, Server
 from optikit.models.served.trial import WAYS, Connection, connect
+from optikit.models.thinking import without_thinking
 
 log = logging.getLogger(__name__)
 
