@@ -14,7 +14,9 @@ Json: TypeAlias = Any
 Stored = TypeVar("Stored")
 
 FORMAT = 1
-"""The format version of every stored file. docs/formats.md says what raises it."""
+"""The format of every stored file but a run's result. docs/formats.md says what raises a format."""
+RESULT_FORMAT = NEWEST_FORMAT = 2
+"""A reader of format 1 would take a chat prompt for plain text, and so must refuse today's results."""
 
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
@@ -43,9 +45,9 @@ def write_whole(path: Path, text: str | bytes) -> None:
 
 
 def refuse_newer_format(path: Path, found: Json) -> None:
-    if found is not None and not (type(found) is int and found <= FORMAT):
+    if found is not None and not (type(found) is int and found <= NEWEST_FORMAT):
         raise NewerFormat(
-            f"{path} has format {found!r:.20}, and this optikit reads up to format {FORMAT}. "
+            f"{path} has format {found!r:.20}, and this optikit reads up to format {NEWEST_FORMAT}. "
             "A newer version wrote it. Upgrade optikit from where you installed it."
         )
 

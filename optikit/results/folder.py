@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import InputError
 from optikit.core.journal import set_aside
-from optikit.core.storage import FORMAT, Damaged, Json, read_stored, write_whole
+from optikit.core.storage import FORMAT, RESULT_FORMAT, Damaged, Json, read_stored, write_whole
 from optikit.results.history import History
 from optikit.results.index import Index, MethodEntry, TaskEntry
 from optikit.results.result import Result
@@ -165,7 +165,7 @@ class StudyFolder:
         if result.history:
             trials = [trial._asdict() for trial in result.history.trials]
             _write(folder / HISTORY, vars(result.history) | {"trials": trials})
-        _write(folder / RESULT, {**result.to_json(), "folder": None})
+        _write(folder / RESULT, {**result.to_json(), "folder": None}, RESULT_FORMAT)
         # A run needs its bill and its replies only while it can resume, or carry on under a larger budget.
         carries_on = result.stop_reason == StopReason.BUDGET and not result.planned_by_budget
         for name in () if not result.finished else [FRESH] if carries_on else [FRESH, BILL, REPLIES]:
@@ -250,9 +250,9 @@ def _read_if_finished(folder: Path) -> Result | None:
     return result if result.finished else None
 
 
-def _write(path: Path, content: dict[str, Json]) -> None:
+def _write(path: Path, content: dict[str, Json], format: int = FORMAT) -> None:
     """Write JSON with one field on each line, which is readable and stays fast for long lists."""
     lines = (
-        f" {json.dumps(key)}: {json.dumps(value)}" for key, value in {"format": FORMAT, **content}.items()
+        f" {json.dumps(key)}: {json.dumps(value)}" for key, value in {"format": format, **content}.items()
     )
     write_whole(path, "{\n" + ",\n".join(lines) + "\n}\n")

@@ -171,9 +171,7 @@ def test_a_lost_result_is_made_again_from_its_journal_for_nothing(paid, study):
 )
 def test_a_newer_format_is_refused_and_left_alone(expected, capsys, file, command):
     [path] = Path().glob(file)
-    path.write_text(
-        path.read_text().replace('"format": 1', '"format": 99').replace("format = 1", "format = 99")
-    )
+    path.write_text(re.sub(r'("format":|format =) \d+', r"\1 99", path.read_text()))
     before = files()
     assert main(command.split()) == 2
     assert f"{path} has format 99" in capsys.readouterr().err

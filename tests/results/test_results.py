@@ -191,6 +191,13 @@ def test_a_damaged_result_shows_as_failed_and_costs_no_other_run(compare, tmp_pa
     assert compare("ab", seeds=2) == runs
 
 
+def test_only_a_result_has_the_format_that_the_first_release_refuses(compare, tmp_path):
+    compare()
+    files = (tmp_path / "out").rglob("*.json")
+    formats = {(file.name, json.loads(file.read_text())["format"]) for file in files}
+    assert formats == {("result.json", 2), ("study.json", 1), ("history.json", 1)}
+
+
 def test_a_moved_folder_reads_and_a_newer_format_is_refused(compare, tmp_path):
     compare()
     moved = Path(shutil.move(tmp_path / "out", tmp_path / "moved"))
