@@ -10,7 +10,8 @@ from optikit.core.budget import Budget
 from optikit.core.errors import Refused
 from optikit.core.run import Run
 from optikit.prompts.answers import label_logprobs
-from optikit.prompts.method import PromptMethod, require_labels, require_queries
+from optikit.prompts.checks import require_labels, require_queries
+from optikit.prompts.method import PromptMethod
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
@@ -47,9 +48,9 @@ class Calibrate(PromptMethod):
     @model_validator(mode="after")
     def _options_are_used(self) -> Self:
         if self.encoder and self.fit not in ("readout", "states"):
-            raise ValueError("encoder belongs to a readout. Add fit=readout or fit=states")
+            raise ValueError("encoder is used only by a readout. Add fit=readout or fit=states")
         if self.depth < 1 and self.fit != "states":
-            raise ValueError("depth belongs to a readout of hidden states. Add fit=states")
+            raise ValueError("depth is used only by a readout of hidden states. Add fit=states")
         return self
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
@@ -68,14 +69,19 @@ class Calibrate(PromptMethod):
     def search(self, run: Run) -> None:
         problem: PromptProblem = run.problem
         if self.fit == "states" and not problem.shows_states:
-            raise Refused("Hidden states need a local model, with no --answer. Use fit=readout.")
+            raise Refused(
+                "fit=states reads hidden states, which needs a local model and no --answer. Use fit=readout."
+            )
         if not (problem.gives_probabilities or self.encoder):
             raise Refused(
-                "It needs log-probabilities, and this model or --answer gives only replies. "
-                "Use race, or fit=readout with an encoder."
+                "This method needs the labels' log-probabilities, but with this model or --answer there "
+                "are only written replies. Use race, or fit=readout with an encoder."
             )
         if self.fit == "readout" and not (problem.shows_top_tokens or self.encoder):
-            raise Refused("A readout needs the likeliest tokens, which this model does not show. Drop fit.")
+            raise Refused(
+                "A readout needs the likeliest tokens that could come next, which this model does not "
+                "show. Use fit=offsets."
+            )
         fit = "offsets" if self.fit == "content-free" else self.fit
         prompt = problem.showing(problem.start, fit, self.encoder, self.depth)
         [outputs] = run.evaluate([prompt], CONTENT_FREE if self.fit == "content-free" else None)

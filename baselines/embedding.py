@@ -3,7 +3,8 @@
 from optikit.core.budget import Budget
 from optikit.core.run import Run
 from optikit.models.sentences import DEFAULT_ENCODER
-from optikit.prompts.method import PromptMethod, require_labels, require_queries
+from optikit.prompts.checks import require_labels, require_queries
+from optikit.prompts.method import PromptMethod
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 

@@ -12,7 +12,8 @@ from optikit.core.method import Several
 from optikit.core.run import Run
 from optikit.core.storage import Json
 from optikit.programs.view import OnePrompt
-from optikit.prompts.method import PromptMethod, require_labels, require_queries, require_room
+from optikit.prompts.checks import require_labels, require_queries, require_room
+from optikit.prompts.method import PromptMethod
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.files import read_text
@@ -48,7 +49,10 @@ class Manual(PromptMethod):
     @model_validator(mode="after")
     def _shows_an_instruction(self) -> Self:
         if self.mode == "examples":
-            raise ValueError("mode=examples would show no rewrite. Use mode=instruction+examples")
+            raise ValueError(
+                "mode=examples leaves out the instruction, so the rewrite would not be used. Use "
+                "mode=instruction+examples"
+            )
         return self
 
     def fingerprint(self) -> Json:
@@ -62,7 +66,10 @@ class Manual(PromptMethod):
 
     def pose(self, problem: PromptProblem, seed: int) -> Rewritten:
         if isinstance(problem, OnePrompt):
-            raise Refused("To try a rewrite of a program's prompts, evaluate a ProgramTask that has it.")
+            raise Refused(
+                "This method does not work on a program. To try your own rewrite, make a ProgramTask with "
+                "those prompts and evaluate it."
+            )
         problem = super().pose(problem, seed)
         if self.reminder:
             require_labels(problem)

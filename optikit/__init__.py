@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from optikit.models.trained import load_trained
     from optikit.programs.task import ProgramTask
     from optikit.programs.with_dspy import from_dspy
-    from optikit.prompts.method import PromptMethod, SpaceMethod, require_labels, require_queries
+    from optikit.prompts.checks import require_labels, require_queries
+    from optikit.prompts.method import PromptMethod, SpaceMethod
     from optikit.prompts.phrases import load_splitter
     from optikit.prompts.problem import PromptProblem
     from optikit.prompts.prompt import Prompt, Template
@@ -107,8 +108,8 @@ _HOMES = {
     "predict": "api.predict",
     "probe": "api.probe",
     "render": "report.formats",
-    "require_labels": "prompts.method",
-    "require_queries": "prompts.method",
+    "require_labels": "prompts.checks",
+    "require_queries": "prompts.checks",
     "save_plots": "report.plots",
     "summarise": "analysis.comparison",
     "summarise_pairs": "analysis.pairs",

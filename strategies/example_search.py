@@ -10,7 +10,8 @@ from pydantic import PositiveInt
 from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import Refused
 from optikit.core.run import Run
-from optikit.prompts.method import PromptMethod, require_queries, require_room, require_shots
+from optikit.prompts.checks import require_queries, require_room, require_shots
+from optikit.prompts.method import PromptMethod
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.tasks.task import Example
@@ -56,7 +57,10 @@ class ExampleSearch(PromptMethod):
         elif shots := self._as_many_as_fit(problem):
             require_queries(budget, len(problem.examples) - shots, "scoring one set of examples")
         else:
-            raise Refused("Not one example fits beside an input. Raise prompt_tokens, or set shots=1.")
+            raise Refused(
+                "Not one example fits in prompt_tokens together with an input. Raise prompt_tokens, or set "
+                "shots=1."
+            )
 
     def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:
         shots = self.shots or self._as_many_as_fit(problem)
@@ -78,7 +82,7 @@ class ExampleSearch(PromptMethod):
                 best = score
                 run.recommend(prompt, score)
         if best == -math.inf:
-            raise Refused(f"No draw of {shots} examples fits the model's context. Lower shots.")
+            raise Refused(f"No set of {shots} examples that was tried fits the model's context. Lower shots.")
         return StopReason.EXHAUSTED
 
     def _keeps_message(self, problem: PromptProblem) -> bool:

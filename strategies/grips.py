@@ -10,9 +10,10 @@ from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import Refused
 from optikit.core.method import Several
 from optikit.core.run import Run
+from optikit.prompts.checks import require_queries
 from optikit.prompts.edit_space import ALL_EDITS, Draft, EditKind, EditSpace
-from optikit.prompts.method import PromptMethod, require_queries
-from optikit.prompts.metrics import PAPER_ALPHA
+from optikit.prompts.label_metrics import PAPER_ALPHA
+from optikit.prompts.method import PromptMethod
 from optikit.prompts.phrases import Level, Parser, load_splitter
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
@@ -67,9 +68,14 @@ class Grips(LocalSearch, PromptMethod):
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
         if set(self.edits) == {"add"} and self.add_from == "deleted":
-            raise ValueError("add alone has no deleted phrase to add. Use edits=del+add, or add_from=initial")
+            raise ValueError(
+                "edits=add only puts back deleted phrases, and nothing is deleted. Use edits=del+add, or "
+                "add_from=initial"
+            )
         if self.parser != "rules" and self.level != "phrase":
-            raise ValueError(f"a parser finds phrases, and level={self.level} needs none. Drop one of them")
+            raise ValueError(
+                f"a parser finds phrases, so it has no effect with level={self.level}. Remove parser or level"
+            )
         if self.parser_model and self.parser == "rules":
             raise ValueError("parser_model needs parser=spacy or parser=benepar")
         return self
@@ -84,7 +90,8 @@ class Grips(LocalSearch, PromptMethod):
         if not space.possible_edits(space.start):
             raise Refused(
                 f"The instruction has {len(space.phrases(space.start))} phrase(s), too few for "
-                f"edits={'+'.join(self.edits)}. Write a longer one, lock less, add par, or try level=word."
+                f"edits={'+'.join(self.edits)}. Write a longer one, lock less of it, add par to edits, or "
+                "try level=word."
             )
 
     def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:

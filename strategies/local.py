@@ -37,7 +37,10 @@ class Local(LocalSearch, SpaceMethod):
     def check(self, problem: Problem, budget: Budget) -> None:
         super().check(problem, budget)
         if lacking := without_neighbours(problem.domain().space):
-            raise Refused(f"{type(lacking[0]).__name__} has no `neighbour`. Write one, or use random.")
+            raise Refused(
+                f"The space {type(lacking[0]).__name__} has no `neighbour` method, which local search "
+                "needs. Write one, or use the method random."
+            )
 
     def search(self, run: Run) -> StopReason:
         return self.climb(run, run.space, run.score, _starts(run))

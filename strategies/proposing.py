@@ -13,7 +13,8 @@ from optikit.core.run import Run
 from optikit.core.storage import Json
 from optikit.models.base import estimated_tokens
 from optikit.programs.problem import ProgramProblem
-from optikit.prompts.method import PromptMethod, require_queries
+from optikit.prompts.checks import require_queries
+from optikit.prompts.method import PromptMethod
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import NO_WORDS, Prompt, Template
 from optikit.prompts.proposals import mended
@@ -53,7 +54,7 @@ class Proposing(PromptMethod):
     def check(self, problem: Problem, budget: Budget) -> None:
         require_queries(budget, 2 * len(problem.examples), "scoring the start and one candidate")
         if isinstance(problem, PromptProblem) and not problem.start.instruction:
-            raise Refused("mode=examples leaves no instruction to rewrite. Change mode.")
+            raise Refused("mode=examples leaves no instruction to rewrite. Use mode=instruction+examples.")
 
     def search(self, run: Run) -> None:
         try:
@@ -79,9 +80,15 @@ class Proposing(PromptMethod):
         if self.layout == "task" or start.conversation:
             return problem
         if problem.has_system_message:
-            raise Refused("layout=chat makes the instruction the system message. Drop layout or --system.")
+            raise Refused(
+                "layout=chat makes the instruction the system message, but --system already gives one. "
+                "Remove one of the two."
+            )
         if INPUT in variables_in(start.instruction):
-            raise Refused(f"In a chat prompt, the row would fill the instruction's {{{INPUT}}}. Drop layout.")
+            raise Refused(
+                f"With layout=chat, the row would fill the {{{INPUT}}} in your instruction. Remove layout, "
+                "or reword the instruction."
+            )
         template = NO_WORDS if start.template == Template() else start.template
         return replace(problem, start=replace(start, template=template, conversation=AS_SYSTEM_MESSAGE))
 

@@ -56,9 +56,11 @@ class LocalSearch(Method):
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
         if self.anneal and self.beam > 1:
-            raise ValueError("annealing follows one base. Drop beam or anneal")
+            raise ValueError(
+                "annealing follows one point at a time, and a beam follows several. Remove beam or anneal"
+            )
         if not self.anneal and self.model_fields_set & {"temperature", "cooling"}:
-            raise ValueError("temperature and cooling belong to annealing. Add anneal=true")
+            raise ValueError("temperature and cooling are used only by annealing. Add anneal=true")
         return self
 
     def climb(self, run: Run, space: Space, objective: Objective, starts: Iterator[Any]) -> StopReason:

@@ -14,7 +14,8 @@ from optikit.core.run import Run
 from optikit.programs.lengths import is_within_limit
 from optikit.programs.problem import ProgramProblem
 from optikit.programs.view import OnePrompt
-from optikit.prompts.method import PromptMethod, require_queries
+from optikit.prompts.checks import require_queries
+from optikit.prompts.method import PromptMethod
 from optikit.prompts.options import DEFAULT_MARGIN
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.removals import Part, removals

@@ -64,9 +64,12 @@ class Optuna(SpaceMethod):
         super().check(problem, budget)
         scalars = as_parameter(problem.domain().space).scalars().values()
         if self.sampler == "cmaes" and not any(isinstance(scalar, Number) for scalar in scalars):
-            raise Refused("CMA-ES moves numbers, and this space has only choices. Use sampler=tpe.")
+            raise Refused("CMA-ES searches numbers, and this space has only choices. Use sampler=tpe.")
         if self.pruner != "none" and len(problem.examples) == 1:
-            raise Refused("A pruner needs examples or noise seeds to stop between. Drop it.")
+            raise Refused(
+                "A pruner needs several examples, or repeats of a noisy function, so that it can stop a "
+                "candidate part-way. Remove pruner."
+            )
 
     def search(self, run: Run) -> StopReason:
         with quiet_optuna():

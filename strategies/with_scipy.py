@@ -16,7 +16,7 @@ from optikit.core.function import FunctionProblem
 from optikit.core.method import Method
 from optikit.core.problem import Problem
 from optikit.core.run import Run
-from optikit.prompts.method import require_queries
+from optikit.prompts.checks import require_queries
 
 from .cube import Cube, Position, only_numbers
 
@@ -47,7 +47,9 @@ class Scipy(Method):
     def check(self, problem: Problem, budget: Budget) -> None:
         require_function(problem, budget)
         if not only_numbers(problem.domain().space):
-            raise Refused("SciPy moves numbers, and this space has more than Float and Int. Use auto.")
+            raise Refused(
+                "SciPy searches only Float and Int, and this space has other kinds of parameter. Use auto."
+            )
 
     def search(self, run: Run) -> StopReason:
         cube = Cube(run, run.start)
@@ -88,7 +90,7 @@ class Scipy(Method):
 
 def require_function(problem: Problem, budget: Budget) -> None:
     if not isinstance(problem, FunctionProblem):
-        raise Refused("It needs a function. For prompts use race.")
+        raise Refused("This method needs a function to minimize or maximize. For prompts, use race.")
     require_queries(budget, len(problem.examples), "scoring one point")
 
 

@@ -11,8 +11,9 @@ from optikit.core.errors import Refused
 from optikit.core.run import Run
 from optikit.models.checkpoint import Checkpoint
 from optikit.models.trained import trained_class
+from optikit.prompts.checks import require_labels, require_queries
 from optikit.prompts.evaluator import PromptEvaluator
-from optikit.prompts.method import Mode, PromptMethod, require_labels, require_queries
+from optikit.prompts.method import Mode, PromptMethod
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 
@@ -67,7 +68,11 @@ class TrainedMethod(PromptMethod):
         require_labels(problem)
         rows, held = hold_out(problem)
         step = self.queries_per_row * min(self.batch_size, len(rows))
-        require_queries(budget, self.reads_first * len(rows) + step + len(held), "a batch and its check")
+        require_queries(
+            budget,
+            self.reads_first * len(rows) + step + len(held),
+            "training on one batch and then validating",
+        )
         _ = self.checkpoint(problem).config
 
     def estimate(self, problem: PromptProblem, budget: Budget) -> tuple[int, Prompt]:
@@ -131,12 +136,14 @@ class TrainedMethod(PromptMethod):
             kept = "untrained model" if best is None else "best checkpoint before it"
             raise Stop(
                 StopReason.DIVERGED,
-                f"The loss was no number at step {number}, so this is the {kept}. "
-                f"Lower learning_rate (now {rate:g}).",
+                f"The loss became NaN or infinite at step {number}, so the result is the {kept}. Lower "
+                f"learning_rate (now {rate:g}).",
             ) from None
         except Stop as stop:
             if best is None:
-                raise Refused(f"No checkpoint was reached. {stop.message} Raise that cap.") from None
+                raise Refused(
+                    f"Training stopped before its first checkpoint. {stop.message} Raise that cap."
+                ) from None
             raise
         finished = sum(len(step.rows) for step in steps) == self.epochs * len(rows)
         return StopReason.DONE if finished else StopReason.BUDGET
@@ -146,4 +153,4 @@ class TrainedMethod(PromptMethod):
         wanted = all_steps(rows, self.batch_size, self.epochs, run.rng)
         if steps := affordable(wanted, held, prices, run.remaining - queries, run.remaining_tokens - tokens):
             return steps
-        raise Refused("The cap on tokens is too small for one step. Raise --max-tokens.")
+        raise Refused("The cap on tokens is too small for one training step. Raise --max-tokens.")

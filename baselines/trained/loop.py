@@ -9,7 +9,7 @@ from transformers import get_linear_schedule_with_warmup
 
 from optikit.models.batching import batches
 from optikit.models.trained.base import TrainedModel
-from optikit.prompts.metrics import balanced_accuracy
+from optikit.prompts.label_metrics import balanced_accuracy
 
 WARMUP = 0.1
 MAX_GRADIENT_NORM = 1.0

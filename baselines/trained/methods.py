@@ -103,7 +103,9 @@ class Head(TrainedMethod):
     @model_validator(mode="after")
     def _body_learns(self) -> Self:
         if self.lm_weight and not self.train_body:
-            raise ValueError("a frozen body learns nothing from lm_weight. Add train_body=true")
+            raise ValueError(
+                "lm_weight has no effect unless the model itself is trained. Add train_body=true"
+            )
         return self
 
     @property
@@ -118,7 +120,9 @@ class Head(TrainedMethod):
     def check(self, problem: PromptProblem, budget: Budget) -> None:
         super().check(problem, budget)
         if self.lm_weight and problem.checkpoint.config.is_encoder_decoder:
-            raise Refused("Only a causal model has a language-model loss on its input. Drop lm_weight.")
+            raise Refused(
+                "lm_weight works only on a causal model, and this is an encoder-decoder. Remove lm_weight."
+            )
 
     def model_options(self, problem: PromptProblem) -> dict[str, Any]:
         usual = (

@@ -21,8 +21,8 @@ def hold_out(problem: PromptProblem) -> tuple[list[int], list[int]]:
         groups[example.label].append(position)
     if scarce := [repr(label) for label, rows in groups.items() if len(rows) < 2]:
         raise Refused(
-            f"The score set has fewer than two rows of {listed(scarce)}: too few to train on one and check "
-            "on another. Raise --score-size, or add rows."
+            f"The score set has fewer than two rows of {listed(scarce)}. Each label needs one row to train "
+            "on and one to validate on. Raise --score-size, or add rows."
         )
     held = {row for rows in groups.values() for row in rows[: max(1, round(HELD_OUT * len(rows)))]}
     return [row for row in range(len(problem.examples)) if row not in held], sorted(held)

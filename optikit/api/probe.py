@@ -13,12 +13,12 @@ from optikit.core.budget import Stop, StopReason
 from optikit.core.errors import InputError, Outage
 from optikit.core.journal import Journal
 from optikit.core.meter import Meter
-from optikit.core.options import takes
 from optikit.core.run import Run
+from optikit.core.signatures import takes
+from optikit.prompts.checks import require_instruction, require_queries, require_room
 from optikit.prompts.edit_space import EditSpace
 from optikit.prompts.evaluator import PromptEvaluator
-from optikit.prompts.method import require_instruction, require_queries, require_room
-from optikit.prompts.metrics import PAPER_ALPHA, standard_error
+from optikit.prompts.label_metrics import PAPER_ALPHA, standard_error
 from optikit.prompts.phrases import load_splitter
 from optikit.prompts.problem import PromptProblem
 from optikit.results.probe import Probe

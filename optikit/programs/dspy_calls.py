@@ -105,8 +105,9 @@ class ModuleCalls(_Calls):
     """A module's calls go to the study's model. Those of the predictors that are searched are traced."""
 
     ABOUT_OTHER_MODELS = (
-        "The module calls {} itself, which no cap would cover. Keep that dspy.LM in an attribute of the "
-        "module, or drop it, so that the study's model can take its place."
+        "The module calls {} itself, so the call would not count against the budget or any other cap. Keep "
+        "that dspy.LM in an attribute of the module, or remove it, so that optikit can put the run's model "
+        "in its place."
     )
 
     def __init__(self, llm: Llm) -> None:
@@ -131,8 +132,8 @@ class MetricCalls(_Calls):
     """A metric's calls go to the judge."""
 
     ABOUT_OTHER_MODELS = (
-        "The metric calls {} itself, which no cap would cover. Drop that dspy.LM, and name the model with "
-        "judge_model."
+        "The metric calls {} itself, so the call would not count against any cap. Remove that dspy.LM, and "
+        "name the model with judge_model."
     )
 
     def on_module_end(self, call_id: str, outputs: Any, exception: BaseException | None = None) -> None:

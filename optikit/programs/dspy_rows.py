@@ -30,11 +30,13 @@ def input_names(module: dspy.Module, rows: Sequence[Any], given: str | Sequence[
     else:
         names = sorted({key for row in rows for key in _own_inputs(row)}) or _declared(module, columns)
     if not names:
-        raise InputError(f"The inputs of {type(module).__name__} cannot be told from the rows. {FIX}")
+        raise InputError(
+            f"optikit cannot tell which fields of a row are the inputs of {type(module).__name__}. {FIX}"
+        )
     if missing := [name for name in names if name not in columns]:
         raise InputError(
-            f"No row has the input {missing[0]!r}. They have {', '.join(map(str, columns)):.200}. "
-            "Rename that field, or give other `inputs`."
+            f"No row has the input {missing[0]!r}. The rows have {', '.join(map(str, columns)):.200}. "
+            "Rename a field, or give other `inputs`."
         )
     return names
 
@@ -61,5 +63,8 @@ def _declared(module: dspy.Module, columns: list[str]) -> list[str]:
     written = {name for predictor in predictors for name in predictor.signature.output_fields}
     for x in named:
         if x.name in columns and (x.default is not x.empty or x.name in written):
-            raise InputError(f"The module can take {x.name!r}, which might be the right answer. {FIX}")
+            raise InputError(
+                f"The module can take {x.name!r}, which might be the right answer and must then be kept "
+                f"from it. {FIX}"
+            )
     return [x.name for x in named if x.default is x.empty]

@@ -85,8 +85,8 @@ class DspyTask(ProgramTask):
         """Return a copy of the module with the instructions and examples of a result's `program`."""
         if not isinstance(program, Program) or program.texts.keys() != self.prompts.keys():
             raise InputError(
-                f"That is no program with the prompts {', '.join(self.prompts)}. "
-                "Give the `program` of a result of this task."
+                f"That is not a program with the prompts {', '.join(self.prompts)}. Pass `result.program` "
+                "from a result of this task."
             )
         return _with_prompts(self.function.module, program)
 
@@ -102,11 +102,13 @@ def task_of(
     **limits: Any,
 ) -> DspyTask:
     if not (isinstance(module, dspy.Module) and entry_of(module)):
-        raise InputError(f"{module!r:.60} is no DSPy module. Give an instance of one that has a `forward`.")
+        raise InputError(
+            f"{module!r:.60} is not a DSPy module. Give an instance of a dspy.Module that has a `forward`."
+        )
     if not (prompts := {key: _instruction(x.signature) for key, x in _predictors(module).items()}):
         raise InputError(
-            f"{type(module).__name__} has no predictor to optimize. Keep each in an attribute, and set "
-            "`_compiled = False` on a compiled part to unfreeze it."
+            f"{type(module).__name__} has no predictor to optimize. Keep each predictor in an attribute of "
+            "the module. If a part was compiled, set its `_compiled = False` to unfreeze it."
         )
     if not (rows := listed_rows(rows)):
         raise InputError("There are no rows. Give dspy.Examples, dictionaries or a file.")
@@ -128,7 +130,9 @@ def task_of(
 def _settings(adapter: Any) -> dict[str, Any]:
     adapter = PlainAdapter() if adapter == "plain" else adapter or dspy.settings.adapter or dspy.XMLAdapter()
     if not isinstance(adapter, dspy.Adapter):
-        raise InputError(f'{adapter!r:.60} is no adapter. Give "plain", or one such as dspy.JSONAdapter().')
+        raise InputError(
+            f'{adapter!r:.60} is not a DSPy adapter. Give "plain", or one such as dspy.JSONAdapter().'
+        )
     adapter = copy.copy(adapter)
     adapter.use_native_function_calling = False  # Our calls carry only text.
     return {"adapter": adapter} | ({} if dspy.settings.rm is None else {"rm": dspy.settings.rm})
@@ -142,7 +146,7 @@ def _further_parameters(metric: Any) -> int:
             inspect.signature(entry_of(metric) if is_module else metric).bind(*range(is_module + 2 + count))
             return count
     raise InputError(
-        f"{metric!r:.60} is no DSPy metric. Give a function of (example, prediction, trace=None)."
+        f"{metric!r:.60} is not a DSPy metric. Give a function of (example, prediction, trace=None)."
     )
 
 
@@ -165,7 +169,10 @@ def _copy_of(module: dspy.Module) -> dspy.Module:
     # DSPy falls back on sharing what it cannot copy.
     theirs = {id(part) for _, part in module.named_sub_modules()}
     if shared := [name for name, part in made.named_sub_modules() if id(part) in theirs]:
-        raise InputError(f"{shared[0]} cannot be copied, so it would be changed. Give it its own attribute.")
+        raise InputError(
+            f"The module's part {shared[0]} cannot be copied, so the search would change your original. "
+            "Keep that part in an attribute of its own."
+        )
     return made
 
 

@@ -129,7 +129,7 @@ class ProgramEvaluator:
         if caller.failure:
             raise caller.failure
         if error and _is_among(error, OUTAGES):
-            raise Outage(f"The program's own client got no answer.\n{_traceback(error)}")
+            raise Outage(f"The program's own client got no answer from its server.\n{_traceback(error)}")
         if not error and isinstance(value, Iterator | AsyncIterator):
             error = TypeError("The program yields its output. Return it whole.")
         if trace.passed_limit:
@@ -154,7 +154,8 @@ class ProgramEvaluator:
             if isinstance(error, Outage):
                 raise
             raise Outage(
-                f"The metric raised on the output {plain(value)!r:.100}. Mend it.\n{_traceback(error)}"
+                f"The metric raised an error on the output {plain(value)!r:.100}. Fix it, and run "
+                f"again.\n{_traceback(error)}"
             ) from error
 
     def _require_sound(self, candidate: Program, outputs: list[Json], errors: list[BaseException]) -> None:
@@ -168,8 +169,11 @@ class ProgramEvaluator:
         self._has_worked |= len(errors) < len(outputs)
         if errors and not self._has_worked:
             # A failed run raises nothing in Python, so the log must show it too.
-            log.warning("%s raised on every row, with %s", self.task.name, _described(errors[0]))
-            raise Outage(f"The program raised on all {len(outputs)} rows. Mend it.\n{_traceback(errors[0])}")
+            log.warning("%s raised an error on every row: %s", self.task.name, _described(errors[0]))
+            raise Outage(
+                f"The program raised an error on all {len(outputs)} rows. Fix it, and run "
+                f"again.\n{_traceback(errors[0])}"
+            )
         if self.grader and Meter.current().purpose == "search" and (note := about_unused(candidate, outputs)):
             log.warning("%s", note)
 

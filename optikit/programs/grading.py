@@ -35,7 +35,9 @@ class Grader:
         if needs_right and label_column is None:
             raise InputError(f"The metric {self.name} needs right answers. Give ProgramTask a label_column.")
         if self.name == "bleu" and not self.function:
-            raise InputError("A program is scored row by row, and BLEU is not. Use chrf.")
+            raise InputError(
+                "A program is scored row by row, but BLEU is defined only for a whole set of rows. Use chrf."
+            )
 
     def example(self, value: Any) -> Example:
         """Return a row with its right answer as text, which is empty if it has none."""

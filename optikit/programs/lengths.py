@@ -37,7 +37,8 @@ def require_short_start(method: Method, problem: Any, budget: Budget) -> None:
     if method.estimate(problem, budget)[0]:
         raise Refused(
             f"The starting prompt has {max(lengths(problem, problem.start)):,} tokens, which is over "
-            f"--max-prompt-tokens {problem.max_prompt_tokens:,}. Raise that, or first use --method shorten."
+            f"--max-prompt-tokens {problem.max_prompt_tokens:,}. Raise that limit, or first shorten the "
+            "prompt with --method shorten."
         )
 
 
@@ -52,7 +53,7 @@ def held_to_limit(outcome: Outcome, problem: Any) -> Outcome:
         best = max(short, key=lambda x: -float("inf") if x.score is None else x.score)
         outcome, note = (
             replace(outcome, best=best, incumbents=chosen),
-            "Its choice was too long, so this is the best within",
+            "The method's choice was too long, so this is the best prompt that it tried within",
         )
     else:
         note = "The prompt is still over"

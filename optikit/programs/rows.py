@@ -35,11 +35,13 @@ class Row(str):
             text.encode()
         except (ValueError, TypeError, RecursionError) as error:
             raise InputError(
-                f"A row cannot be written as JSON ({error}), so a stored run could not know it again. "
-                "Give rows of plain data, and look other objects up inside the program."
+                f"A row cannot be written as JSON ({error}), which optikit needs in order to recognize it "
+                "in a stored run. Give rows of plain data, and look other objects up inside the program."
             ) from None
         if len(text) > MAX_CELL:
-            raise InputError(f"A row is over the limit of {MAX_CELL:,} characters. Cut it: {text[:60]}")
+            raise InputError(
+                f"A row is over the limit of {MAX_CELL:,} characters. Shorten the row that begins {text[:60]}"
+            )
         made = cls(text)
         made.value, made.id = value, digest(text)[:12]
         return made
@@ -91,7 +93,9 @@ def field_of(row: Row, name: str, option: str) -> Json:
     try:
         return jmespath.search(name, data)
     except ValueError:
-        raise InputError(f"{option} {name!r} is no key of the rows, and no JMESPath. Mend it.") from None
+        raise InputError(
+            f"{option} {name!r} is neither a key of the rows nor a valid JMESPath. Check its spelling."
+        ) from None
 
 
 def plain(value: Any, strict: bool = False) -> Json:

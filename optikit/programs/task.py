@@ -22,27 +22,36 @@ OFFERED = ("row", "llm", "prompts")
 class ProgramTask:
     """Your own function, whose named prompts are optimized together. Pass it to `optimize` or `compare`.
 
+    optikit runs the function on each row, and the metric scores what it returns. Inside the function,
+    `llm(name, text)` sends the named prompt as the system message and `text` as the user's message, and
+    returns the reply. Its keywords fill variables in the prompt, such as `{topic}`.
+
     Example:
         def answer(row, llm):
-            query = llm("search", row["question"])
-            return llm("reply", f"{find(query)}\\n\\n{row['question']}")
+            plan = llm("plan", row["question"])
+            return llm("reply", f"{row['question']}\\n\\n{plan}")
 
-        prompts = {"search": "Write a search query.", "reply": "Answer from the passage."}
-        task = optikit.ProgramTask(answer, rows, metric=lambda output, row: output == row["answer"],
-                                   prompts=prompts)
+        def grade(output, row):
+            return output.strip() == row["answer"]
+
+        rows = [{"question": f"What is {n} + {n}?", "answer": str(2 * n)} for n in range(100)]
+        prompts = {"plan": "Say how to solve it.", "reply": "Give only the number."}
+        task = optikit.ProgramTask(answer, rows, prompts=prompts, metric=grade)
     """
 
     function: Callable[..., Any]
-    """The program, which may be `async`. It takes the `row`, and either `llm` to call the study's model or
-    `prompts` to get the texts for a client of its own. It runs on several rows at once, in threads."""
+    """The program, which may be `async`. It takes the `row`, and either `llm` to call the run's model or
+    `prompts`, a mapping from each name to its text, to call a model through your own client. It runs on
+    several rows at once, in threads."""
     rows: Any = field(repr=False)
     """A list of rows of any shape, a file, a data frame or a dataset."""
     _: KW_ONLY
     prompts: Mapping[str, str]
     """The prompts to start from, by name."""
     metric: MetricSource | None = None
-    """A function of the output, which may also take `row`, `right` and `judge`. It may instead be
-    judge:RUBRIC_FILE or, with `label_column`, the name of a metric for free text."""
+    """A function that scores the program's output, where higher is better. It may also have the parameters
+    `row`, `right` (the row's right answer) and `judge`. In its place you may give `judge:RUBRIC_FILE` or,
+    with `label_column`, the name of a metric for free text such as `exact_match`."""
     label_column: str | None = None
     """The key or JMESPath of each row's right answer, if the metric takes one."""
     name: str = ""
@@ -50,11 +59,12 @@ class ProgramTask:
     test_rows: Any = field(default=None, repr=False)
     """Your own test set. By default one is split off from the rows."""
     repeats: int = 1
-    """How often a random program is run on each row. Each run is a query."""
+    """How often each row is run, for a program whose output varies. Each time costs one query."""
     max_calls: int = 20
-    """The most calls of `llm` that one row may make. A row that makes more scores lowest."""
+    """The most calls of `llm` that one row may make. A row that makes more gets the lowest score."""
     group_column: str | None = None
-    """The key or JMESPath of each row's group. A group's rows are never both searched and tested on."""
+    """The key or JMESPath of each row's group, such as a customer. No group has rows in both the score set
+    and the test set."""
     time_column: str | None = None
     """The key or JMESPath of each row's time. The latest rows are the test set."""
     time_format: str | None = None
@@ -65,7 +75,10 @@ class ProgramTask:
 
     def __post_init__(self) -> None:
         if not callable(self.function):
-            raise InputError(f"{self.function!r:.60} is no function. Give the program first, then its rows.")
+            raise InputError(
+                f"{self.function!r:.60} is not a function. Give ProgramTask the program first, and then its "
+                "rows."
+            )
         prompts = self.prompts
         texts = [*prompts, *prompts.values()] if isinstance(prompts, Mapping) else []
         if not (texts and all(isinstance(text, str) and text.strip() for text in texts)):
@@ -74,18 +87,22 @@ class ProgramTask:
             )
         if len(prompts) > MAX_PROMPTS or max(map(len, texts)) > MAX_INSTRUCTION:
             raise InputError(
-                f"The limit is {MAX_PROMPTS} prompts of {MAX_INSTRUCTION:,} characters each. "
-                "Leave out what needs no editing."
+                f"The limit is {MAX_PROMPTS} prompts of {MAX_INSTRUCTION:,} characters each. Keep text that "
+                "needs no optimizing in your code, outside `prompts`."
             )
         if (
             not all(type(x) is int and x > 0 for x in (self.repeats, self.max_calls))
             or self.repeats > MAX_REPEATS
         ):
             raise InputError(
-                f"repeats runs from 1 to {MAX_REPEATS}, and max_calls from 1 up. Give whole numbers."
+                f"repeats must be a whole number from 1 to {MAX_REPEATS}, and max_calls a whole number from "
+                "1 up."
             )
         if not {"llm", "prompts"} & {*self.takes}:
-            raise InputError("The program has no way to its prompts. Give it a parameter `llm` or `prompts`.")
+            raise InputError(
+                "The program cannot use its prompts, because it has no parameter `llm` or `prompts`. Add "
+                "one, as in def answer(row, llm)."
+            )
         object.__setattr__(
             self, "name", self.name or getattr(self.function, "__name__", "program").strip("<>")
         )
@@ -114,7 +131,7 @@ class ProgramTask:
         return {"the program": self.function}
 
     def built(self, program: Program) -> Any:
-        """Return what a result gives as its `best`."""
+        """Return a result's `program` in the form of its `best`: the prompts' texts, or a DSPy module."""
         return program.texts
 
 
@@ -124,8 +141,11 @@ def load_program(source: Any) -> ProgramTask | None:
         return source
     if not isinstance(source, str) or not source.partition(".py:")[2].isidentifier():
         if isinstance(source, str) and source.endswith(".py"):
-            raise InputError(f"{source} does not say which task. Write {source}:name.")
+            raise InputError(
+                f"{source} does not say which task to use. Write {source}:name, where name is the variable "
+                "that holds the ProgramTask."
+            )
         return None
     if not isinstance(task := load_object(source), ProgramTask):
-        raise InputError(f"{source} is no ProgramTask. Name a variable of the file that holds one.")
+        raise InputError(f"{source} is not a ProgramTask. Name a variable of the file that holds one.")
     return task

@@ -19,7 +19,7 @@ from optikit.programs.problem import ProgramProblem
 from optikit.programs.program import Program
 from optikit.programs.view import OnePrompt, OnePromptEvaluator
 from optikit.prompts import method as prompt_methods
-from optikit.prompts.method import require_queries
+from optikit.prompts.checks import require_queries
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,10 @@ class InTurn(Method):
             view = self.method.pose(OnePrompt.of(problem, problem.start, name), 0)
             self.method.check(view, budget)
             if not problem.traced and self.method.estimate(view, budget)[1].examples:
-                return "Examples come from calls of `llm`, and the program has its own client. Vary the text."
+                return (
+                    "A program's examples come from its calls of `llm`, but this one uses its own client. "
+                    "Call `llm`, or choose a method that changes only the text."
+                )
         except Refused as why:
             return str(why)
         return None

@@ -24,7 +24,7 @@ def from_dspy(
     """Make a task of a DSPy module, with a prompt for each predictor. The module itself is never changed.
 
     Args:
-        module: A `dspy.Module`. Its predictors call the study's model, whatever models they were given.
+        module: A `dspy.Module`. Its predictors call the run's model, whatever models they were given.
         rows: A list of `dspy.Example`s or dictionaries, a file, a data frame or a dataset.
         metric: A DSPy metric, which takes the example and the prediction. It returns a bool, a number, a
             `dspy.Prediction` with a `score` and any `feedback`, or a `Score`. Its predictors call the judge.
@@ -34,8 +34,8 @@ def from_dspy(
             is the one that DSPy is configured with now.
         test_rows: Your own test set. By default one is split off from the rows.
         name: The name shown in reports and used for the task's folder. The default is the module's class.
-        repeats: How often a random module is run on each row. Each run is a query.
-        max_calls: The most model calls that one row may make. A row that makes more scores lowest.
+        repeats: How often each row is run, for a module whose output varies. Each time costs one query.
+        max_calls: The most model calls that one row may make. A row that makes more gets the lowest score.
 
     Returns:
         A `ProgramTask`. A result's `best` is an optimized copy of the module, which `task.built` also makes

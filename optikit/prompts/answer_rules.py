@@ -43,7 +43,9 @@ def make_rule(spelled: str) -> Rule:
         try:
             return partial(_last_match, regex.compile(argument))
         except (regex.error, RecursionError) as error:
-            raise InputError(f"--answer {spelled} is not a regular expression ({error}). Mend it.") from None
+            raise InputError(
+                f"--answer {spelled} is not a regular expression ({error}). Fix the pattern."
+            ) from None
     if ".py:" in spelled:
         return load_function(spelled)
     raise InputError(f"There is no rule {spelled!r} for --answer. Choose {FORMS}.")

@@ -47,7 +47,10 @@ def label_scores(prompt: Prompt, outputs: Sequence[Json]) -> np.ndarray:
             *(vectors_in(outputs, x) for x in readout.vectors),
         ]
         if sum(x.shape[1] for x in features) != len(readout.means):
-            raise InputError("The readout was fitted to a model of another width. Use that one, or fit anew.")
+            raise InputError(
+                "The readout was fitted to a model whose vectors have another size. Use that model, or run "
+                "the search again with this one."
+            )
         scores += np.nan_to_num(np.hstack(features) - readout.means) @ readout.weights
     return scores + np.asarray(prompt.offsets or 0.0)
 

@@ -160,7 +160,8 @@ class PromptEvaluator:
             )
         elif prompt.top_tokens and not model.shows_top_tokens:
             raise InputError(
-                f"{model.name} shows no likeliest tokens, which a readout needs. Change --model."
+                f"{model.name} shows no likeliest tokens for the next position, which a readout needs. "
+                "Change --model."
             )
         else:
             responses = model.respond(texts, Request(prompt.labels, prompt.top_tokens))
@@ -229,8 +230,8 @@ def require_few_refusals(reasons: Sequence[str], rows: int, share: float = MAX_R
     if len(reasons) > max(share * rows, ALWAYS_FEW):
         raise Outage(
             f"The server refused {len(reasons):,} of {rows:,} rows, which would make the result misleading. "
-            f"For the first, {reasons[0]}. If they are too long, give --context. "
-            "Otherwise take them out, or use --fresh if the server has changed."
+            f"It refused the first because {reasons[0]}. If the rows are too long, give the model's context "
+            "length with --context. Otherwise remove them, or use --fresh if the server has changed."
         )
 
 

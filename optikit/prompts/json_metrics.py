@@ -61,8 +61,8 @@ def right_value(right: str) -> Any:
     found = next(json_in(right), None)
     if not (found and found.whole and isinstance(found.value, dict | list)):
         raise InputError(
-            f"json_fields needs right answers that are JSON objects, and {right[:60]!r} is none. "
-            "Mend that row, or check --label-column."
+            f"json_fields needs right answers that are JSON objects, and {right[:60]!r} is not one. Fix "
+            "that row, or check --label-column."
         )
     return found.value
 

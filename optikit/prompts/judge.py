@@ -18,7 +18,7 @@ from optikit.models.loading import open_model
 from optikit.models.local import LocalModel
 from optikit.models.messages import Message, Request, Response
 from optikit.models.options import OPENAI, ModelOptions
-from optikit.models.replies import without_thinking
+from optikit.models.thinking import without_thinking
 from optikit.prompts.options import JUDGE, JudgeOptions
 from optikit.prompts.score import Score
 from optikit.tasks.files import read_text
@@ -94,8 +94,9 @@ class Judge:
         saved.save({key: first + ATTEMPTS})
         return self._caller.fail(
             Outage(
-                f"The judge {self._model.name} gave no usable answer in {ATTEMPTS} attempts. Its last ended "
-                f"{reply[-100:]!r}. Try again, or change the rubric or --judge-model."
+                f"The judge {self._model.name} gave no usable answer in {ATTEMPTS} attempts. Its last reply "
+                f"ended with {reply[-100:]!r}. Run the command again, or change the rubric or "
+                "--judge-model."
             )
         )
 
@@ -104,8 +105,9 @@ class Judge:
         if response.refused:
             self._caller.fail(
                 Outage(
-                    f"The judge {self._model.name} refused a request, since {response.refused}. It began "
-                    f"{messages[-1]['content'][:100]!r}. Take that row out, or change --judge-model."
+                    f"The judge {self._model.name} refused a request, since {response.refused}. The request "
+                    f"began with {messages[-1]['content'][:100]!r}. Remove that row, or change "
+                    "--judge-model."
                 )
             )
         return response
@@ -136,10 +138,12 @@ class Rubric:
         file = metric.removeprefix(JUDGE)
         if not (text := read_text(Path(file)).strip() if file else ""):
             raise InputError(
-                f"{metric} names no rubric. Write in a file what a good reply is, and name that."
+                f"{metric} names no rubric. Describe a good reply in a text file, and write judge:FILE."
             )
         if len(text) > MAX_INSTRUCTION:
-            raise InputError(f"{file} is over the limit of {MAX_INSTRUCTION:,} characters. Cut it.")
+            raise InputError(
+                f"The rubric {file} is over the limit of {MAX_INSTRUCTION:,} characters. Shorten it."
+            )
         return cls(text)
 
     def __call__(self, reply: Any, right: Any = None, *, row: Any, judge: Judge) -> Score:
@@ -160,7 +164,10 @@ def open_judge(options: JudgeOptions, model: Model, device: str) -> Model:
     on_same_server = model.served and isinstance(name, str) and name.startswith(OPENAI)
     if any(own_server.values()) or not (name is None or on_same_server):
         if name is None:
-            raise InputError("A judge on a server of its own needs a name there. Give --judge-model.")
+            raise InputError(
+                "The judge has its own server or key, so it also needs the name of a model there. Give "
+                "--judge-model."
+            )
         # It only writes, so no trial request need find out how it scores labels.
         served = own_server["base_url"] or str(name).startswith(OPENAI)
         more: dict[str, Any] = {"scoring": "reply"} if served else {}

@@ -1,4 +1,4 @@
-"""The base classes of prompt methods, their shared options, and checks that they can use."""
+"""The base classes of prompt methods and their shared options."""
 
 from dataclasses import replace
 from typing import ClassVar, Self
@@ -6,13 +6,13 @@ from typing import ClassVar, Self
 from pydantic import NonNegativeInt, model_validator
 
 from optikit.core.budget import Budget
-from optikit.core.errors import InputError, Refused
+from optikit.core.errors import Refused
 from optikit.core.method import Method, Several
 from optikit.core.problem import Problem
+from optikit.prompts.checks import require_instruction, require_queries, require_shots
 from optikit.prompts.options import Mode, Start
 from optikit.prompts.phrases import Level
 from optikit.prompts.problem import PromptProblem
-from optikit.prompts.prompt import Prompt
 from optikit.prompts.prompt_params import Aspect, VaryOptions
 from optikit.tasks.split import drawn, shuffled
 from optikit.tasks.task import Example
@@ -26,7 +26,9 @@ AGNOSTIC = "You will be given a task. Read and understand the task carefully, an
 class PromptMethod(Method):
     """The base class of a method that optimizes prompts. Its `run.problem` is a `PromptProblem`.
 
-    It adds the options `mode`, `shots` and `start`, which set up the starting prompt.
+    Subclass it and write `search`, which passes prompts to `run.evaluate`. The result is the prompt that
+    scores best on the whole score set, unless you call `run.recommend`. The class adds the options `mode`,
+    `shots` and `start`, which set up the starting prompt.
 
     Example:
         from dataclasses import replace
@@ -43,7 +45,8 @@ class PromptMethod(Method):
     takes_programs: ClassVar[bool] = False
     """Whether the method takes all of a program's prompts at once. Otherwise it is given them in turn."""
     shortens: ClassVar[bool] = False
-    """Whether its aim is a shorter prompt. It then has an option `margin`, by which its result is judged."""
+    """Whether the method aims at a shorter prompt. It must then have an option `margin`: the points of the
+    metric that its result may lose."""
 
     mode: Mode | None = None
     """What the prompt contains: the instruction, the instruction and some examples, or examples alone. The
@@ -63,21 +66,26 @@ class PromptMethod(Method):
     def _mode_agrees(self) -> Self:
         if self.mode == "instruction" and self.shots:
             raise ValueError(
-                "mode=instruction shows no examples. Drop shots, or use mode=instruction+examples"
+                "mode=instruction shows no examples, so shots has no effect. Remove shots, or use "
+                "mode=instruction+examples"
             )
         if self.mode == "examples" and self.start == "agnostic":
             raise ValueError(
-                "mode=examples shows no instruction. Drop start, or use mode=instruction+examples"
+                "mode=examples shows no instruction, so start has no effect. Remove start, or use "
+                "mode=instruction+examples"
             )
         return self
 
     @property
     def own_model(self) -> str | None:
-        """The name of the model that answers in place of the study's, if the method brings its own."""
+        """The name of the model that answers in place of the run's, if the method brings its own."""
         return None
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
-        """Build the starting prompt. Examples that it shows leave the score set, as it gives them away."""
+        """Return the problem with the starting prompt that `mode`, `shots` and `start` ask for.
+
+        Rows that the prompt shows as examples leave the score set, because it gives their answers away.
+        """
         shots = (
             self.shots if self.shots is not None else 0 if self.mode in (None, "instruction") else PAPER_SHOTS
         )
@@ -88,25 +96,34 @@ class PromptMethod(Method):
         return replace(problem, start=start, examples=tuple(e for e in problem.examples if e not in shown))
 
     def require_own_start(self, shows_examples: bool = True) -> None:
-        """Refuse the options that would change the start, in a method that takes a whole program."""
+        """Refuse `mode` and `start` where they would replace a program's prompts. Call it from `check`.
+
+        Args:
+            shows_examples: Whether the method can add examples to a program. If not, `shots` is refused too.
+        """
         if self.mode == "examples" or self.start == "agnostic":
-            raise Refused("A program starts from its own prompts. Drop mode and start.")
+            raise Refused("A program starts from its own prompts. Remove the options mode and start.")
         if not shows_examples and (self.shots or self.mode == "instruction+examples"):
             raise Refused(
-                "It shows a program no examples. Drop mode and shots, or use race or example-search."
+                "This method adds no examples to a program's prompts. Remove the options mode and shots, "
+                "or use race or example-search."
             )
 
     def starting_instruction(self, problem: PromptProblem) -> str:
         """Return the instruction that `mode` and `start` select. It is empty with `mode=examples`."""
         if problem.start.locked and (self.mode == "examples" or self.start == "agnostic"):
-            raise Refused("It would drop the locked text. Use mode=instruction+examples and start=task.")
+            raise Refused(
+                "This mode or start replaces the instruction, which would drop the locked text. Use "
+                "mode=instruction+examples and start=task."
+            )
         if (
             (self.mode == "examples" or self.start == "agnostic")
             and problem.start.conversation
             and variables_in(problem.start.instruction)
         ):
             raise Refused(
-                "It would drop the prompt's variables. Use mode=instruction+examples and start=task."
+                "This mode or start replaces the instruction, which would drop the prompt's variables. Use "
+                "mode=instruction+examples and start=task."
             )
         if self.mode == "examples":
             return ""
@@ -148,7 +165,10 @@ class SpaceMethod(PromptMethod):
     """
 
     def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
-        """Also move the spare examples out of the score set, so that all prompts are scored alike."""
+        """Return the problem with its starting prompt, and with the space that `vary` asks for.
+
+        Rows that any candidate may show leave the score set, so that all are scored on the same rows.
+        """
         most = len(problem.examples) // 2
         problem = super().pose(problem, seed)
         start, shown = problem.start, problem.start.examples
@@ -174,79 +194,9 @@ def posed(method: Method, problem: Problem, seed: int) -> Problem:
     if isinstance(problem, PromptProblem) or not isinstance(method, PromptMethod):
         return method.pose(problem, seed)
     if not method.takes_functions:
-        raise Refused(f"It needs {method.needs}. For a function use random, local, optuna or nevergrad.")
+        raise Refused(
+            f"This method needs {method.needs}. For a function, use auto, random, local, optuna or nevergrad."
+        )
     if given := sorted(method.model_dump(exclude_defaults=True).keys() & SpaceMethod.model_fields.keys()):
-        raise Refused(f"{given[0]} is an option for prompts, and this is a function. Drop it.")
+        raise Refused(f"{given[0]} is an option for prompts, but a function is being optimized. Remove it.")
     return problem
-
-
-class NoInstruction(InputError):
-    """The task has no instruction, and the method needs one."""
-
-
-def require_instruction(problem: PromptProblem) -> str:
-    if not problem.start.instruction:
-        raise NoInstruction(
-            f"{problem.task} has no instruction. Give --instruction, --instruction-file or --system-file."
-        )
-    return problem.start.instruction
-
-
-def require_labels(problem: PromptProblem) -> None:
-    """Refuse a free-text task. Call it from the `check` of a method that needs a fixed set of labels.
-
-    Args:
-        problem: The problem that `check` was given.
-
-    Raises:
-        Refused: If the task has no labels.
-
-    Example:
-        def check(self, problem, budget):
-            optikit.require_labels(problem)
-    """
-    if not problem.labels:
-        raise Refused("It needs labels, and this task is free text. Use race or grips.")
-
-
-def require_shots(problem: PromptProblem, shots: int) -> None:
-    if shots > len(problem.examples) // 2:
-        raise Refused(
-            f"{shots} examples are more than half of the score set's {len(problem.examples)}. "
-            "Lower shots, or raise --score-size."
-        )
-
-
-def require_queries(budget: Budget, needed: int, step: str) -> None:
-    """Refuse a budget that is too small for one step of a method. Call it from the method's `check`.
-
-    Args:
-        budget: The budget that `check` was given.
-        needed: The queries that the step takes. A query evaluates one candidate on one example.
-        step: Words for the step, which go in the error message.
-
-    Raises:
-        Refused: If the budget has fewer than `needed` queries.
-
-    Example:
-        def check(self, problem, budget):
-            optikit.require_queries(budget, len(problem.examples), "scoring the start")
-    """
-    if budget.queries < needed:
-        raise Refused(
-            f"A budget of {budget.queries:,} queries is too small for one step: {step} takes {needed:,}. "
-            "Raise --budget, or lower --score-size."
-        )
-
-
-def require_room(problem: PromptProblem, prompt: Prompt) -> None:
-    if lost := prompt.lacking_variables:
-        raise Refused(
-            f"Its prompt or its examples would lack the variable {lost[0]!r}, which holds a part of each row."
-        )
-    if not replace(problem, max_prompt_tokens=None).fits(prompt):
-        fix = "Lower shots" if prompt.examples else "Shorten the instruction"
-        raise Refused(
-            f"The prompt takes {problem.count_tokens(prompt)[0]:,} tokens before any input, and the model "
-            f"reads {problem.room:,}. {fix}, or choose a model with a longer context."
-        )

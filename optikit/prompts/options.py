@@ -45,32 +45,36 @@ class PromptOptions(Options):
     heading = "The starting prompt, for each method that does not set its own"
 
     mode: Mode | None = None
-    """What the prompt contains. The default is the instruction, with examples if shots asks for some."""
+    """What the prompt contains: the instruction, the instruction and some solved examples, or examples alone.
+    The default is the instruction, with examples if shots is above 0."""
     shots: Annotated[int | None, Field(ge=0)] = None
-    """The number of examples that the prompt shows. The default is 4 in the modes with examples."""
+    """The number of solved examples that the prompt shows. They are taken from the score set. The default is
+    0, or 4 if mode includes examples."""
     start: Start | None = None
-    """The instruction to begin from: the task's own, or a sentence that only lists the labels."""
+    """The instruction to begin from. task, the default, is your own. agnostic is a generic sentence that only
+    lists the labels."""
 
 
 class LengthOptions(Options):
     heading = "The budget of each run"
 
     max_prompt_tokens: Annotated[int | None, Field(ge=1)] = None
-    """The most tokens that a searched prompt may have, with its examples and without the input. In a program
-    it holds for each prompt."""
+    """The most tokens that a searched prompt may have, with its examples and without the input. In a program,
+    each prompt has this limit."""
 
 
 class MetricOptions(Options):
     heading = "The task"
 
     metric: Annotated[SkipValidation[MetricSource | None], Option("NAME", str, locate=_metric_beside)] = None
-    """For labels, balanced_accuracy (the default), accuracy, macro_f1, or the precision, recall or f1 of the
-    positive label. For free text, chrf (the default), bleu, rouge_l, token_f1, exact_match or number.
-    json_fields compares objects, set_f1 lists of labels, and judge:RUBRIC_FILE has a model grade each reply.
-    Your own is file.py:function. In Python it may be the function."""
+    """How answers are scored. For labels, choose balanced_accuracy (the default), accuracy, macro_f1, or the
+    precision, recall or f1 of the positive label. For free text, choose chrf (the default), bleu, rouge_l,
+    token_f1, exact_match or number. json_fields compares JSON objects, set_f1 compares lists of labels, and
+    judge:RUBRIC_FILE has a model grade each reply. For a metric of your own, give file.py:function, or in
+    Python the function itself."""
     positive: Annotated[str | None, BeforeValidator(_as_label), Option("LABEL")] = None
-    """The label that you are looking for. Its precision, recall and F1 are shown at the file's own mix of
-    labels, and can be the metric."""
+    """The label that you want to find, such as spam. The report then shows its precision, recall and F1, with
+    each label as common as it is in your file. Any of the three can also be the metric."""
 
 
 class JudgeOptions(Options):
@@ -79,14 +83,14 @@ class JudgeOptions(Options):
     judge_model: Annotated[
         SkipValidation[ModelSource | None], Option("NAME", str, locate=beside_if_there)
     ] = None
-    """The model that judges, named as for model. openai:NAME is on the study's server if it has one. The
-    default is the study's model."""
+    """The model that grades replies for the metric. It takes the same values as model. openai:NAME is on the
+    main model's server, unless the judge has its own. The default is the main model."""
     judge_base_url: Annotated[str | None, Option("URL", stored=False)] = None
-    """The address of the judge's server, if it is not the study's."""
+    """The address of the judge's server, if it is not the main model's."""
     judge_api_key_env: Annotated[str | None, Option("NAME", stored=False, secret=True)] = None
-    """The environment variable that holds the key for that server. The default is OPENAI_API_KEY."""
+    """The environment variable that holds the key for the judge's server. The default is OPENAI_API_KEY."""
     judge_input_price: Price = None
-    """The price of a million tokens that the judge reads. On the study's server the default is
+    """The price of a million tokens that the judge reads. On the main model's server, the default is
     input_price."""
     judge_output_price: Price = None
     """The price of a million tokens that the judge writes."""
@@ -102,4 +106,5 @@ class AnswerOptions(Options):
         SkipValidation[str | Callable[[str], object]], Option("RULE", str, locate=beside_if_code)
     ] = "auto"
     """How to take the answer out of a reply: auto (the default), whole, last-line, after:TEXT, json:PATH,
-    regex:PATTERN, number or file.py:function. In Python it may be the function."""
+    regex:PATTERN, number or file.py:function. auto skips the model's thinking, and finds a stated answer such
+    as "Answer: B" or a JSON field. In Python you may pass a function."""

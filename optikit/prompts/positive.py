@@ -42,7 +42,8 @@ def metric_for(task: Task, options: MetricOptions) -> Metric:
         return find_metric(options.metric, task.free_text)
     if positive is None:
         raise InputError(
-            f"The metric {name} is of one label. Name it with --positive, one of: {', '.join(task.labels)}."
+            f"The metric {name} measures how well one label is found. Name that label with --positive, as "
+            f"one of: {', '.join(task.labels)}."
         )
     return Metric(name, OfOneLabel(name, positive, task.mix))
 
@@ -52,7 +53,10 @@ def positive_label(task: Task, given: str | None) -> str | None:
     if given is None:
         return None
     if task.free_text:
-        raise InputError(f"--positive names one of a task's labels, and {task.name} is free text. Drop it.")
+        raise InputError(
+            f"--positive names one of a task's labels, but {task.name} is free text and has none. Remove "
+            "--positive."
+        )
     known = {label_key(stored): word for word, stored in task.stored_labels.items()}
     known |= {label_key(label): label for label in task.labels}
     if label_key(given) not in known:

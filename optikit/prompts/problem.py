@@ -15,7 +15,8 @@ from optikit.prompts.answers import predictions
 from optikit.prompts.evaluator import room_for
 from optikit.prompts.fitting import TOP_TOKENS, Fit, Observed
 from optikit.prompts.helpers import Helpers
-from optikit.prompts.metrics import METRICS, Metric, grips_score
+from optikit.prompts.label_metrics import grips_score
+from optikit.prompts.metrics import METRICS, Metric
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.prompt_params import PromptParams, VaryOptions
 from optikit.prompts.vectors import ENCODER
@@ -29,11 +30,15 @@ MIN_INPUT_TOKENS = 16
 class PromptProblem(Problem[Prompt, Example]):
     """What a prompt method finds as `run.problem`: the start, the score set, and ways to read outputs.
 
+    An output is the raw record that `run.evaluate` returns for one row, such as the labels'
+    log-probabilities. `predict` turns outputs into answers, and `score` into the task's metric.
+
     Example:
         def search(self, run):
             problem = run.problem
             [outputs] = run.evaluate([problem.start])
             answers = problem.predict(problem.start, outputs)
+            print(sum(problem.are_right(problem.examples, answers)), "answers are right")
     """
 
     task: str
@@ -45,8 +50,9 @@ class PromptProblem(Problem[Prompt, Example]):
     device: str = "auto"
     """Where a method's own models, such as a paraphraser, should run."""
     vary: VaryOptions = field(default_factory=VaryOptions)
-    """What `domain` lets a method vary."""
+    """Which parts of the prompt are the parameters of `run.space`, as a `SpaceMethod` sets them."""
     metric: Metric = METRICS["balanced_accuracy"]
+    """The task's metric. `score` and `example_scores` apply it."""
     _helper_prices: dict[str, float | None] = field(default_factory=dict, repr=False)
     max_prompt_tokens: int | None = field(default=None, kw_only=True)
     """The user's limit on a prompt's length, which `fits` checks."""
@@ -64,30 +70,42 @@ class PromptProblem(Problem[Prompt, Example]):
 
     @property
     def helpers(self) -> Helpers:
-        """The source of paraphrasers and proposers for `run.ask`."""
+        """Makes the helper models for `run.ask`, with `helpers.paraphraser()` and `helpers.proposer()`."""
         return Helpers(self._model, self.device, self._helper_prices)
 
     def paraphraser(self, name: str | None = None, prefix: str | None = None) -> Helper:
-        """The same as `helpers.paraphraser`."""
+        """Return a helper for `run.ask` that takes a phrase and gives a list of its paraphrases.
+
+        Args:
+            name: A local model's name or folder, or `openai:NAME`. The default is the run's model if that is
+                served, and otherwise a small local one.
+            prefix: The text that a seq2seq paraphraser expects before its input.
+        """
         return self.helpers.paraphraser(name, prefix)
 
     def proposer(self, name: str | None = None, reply_tokens: int = 512) -> Helper:
-        """The same as `helpers.proposer`."""
+        """Return a helper for `run.ask` that takes a request in words and gives the model's reply.
+
+        Args:
+            name: A local model's name or folder, `openai:NAME` or `file.py:function`. The default is the
+                run's model if that is served or a function, and otherwise a small local one.
+            reply_tokens: The limit on a reply's length. A reply that is cut short comes back empty.
+        """
         return self.helpers.proposer(name, reply_tokens)
 
     @property
     def gives_probabilities(self) -> bool:
-        """Whether outputs grade the labels. If not, they only say which label a reply named."""
+        """Whether outputs have each label's probability. If not, they only say which label a reply named."""
         return self.start.answer is None and self._model.scoring != "reply"
 
     @property
     def has_system_message(self) -> bool:
-        """Whether the model puts a system message of the user's before each plain prompt."""
+        """Whether a fixed system message, from `--system`, is sent before each prompt."""
         return bool(self._model.settings.get("system"))
 
     @property
     def is_local(self) -> bool:
-        """Whether the model runs here. A served model or a function is taken to be able to propose."""
+        """Whether the model's weights run on this machine. It is false for a served model or a function."""
         return not self._model.proposes
 
     @property
@@ -106,11 +124,13 @@ class PromptProblem(Problem[Prompt, Example]):
         return self._model.reads_turns and not self._model.settings.get("system")
 
     def showing(self, prompt: Prompt, fit: Fit, encoder: str | None = None, depth: float = 1.0) -> Prompt:
-        """Return the prompt whose outputs show all that this fit can use on this model.
+        """Return a copy of the prompt whose outputs also record what a fit needs, such as hidden states.
 
         Args:
-            encoder: The name of a sentence encoder.
-            depth: The share of the model's layers that may run. Below 1, it cannot score the labels.
+            prompt: The prompt that you will evaluate, and then pass to `fitted`.
+            fit: What you will fit: "none", "offsets", "readout" or "states".
+            encoder: The name of a sentence encoder whose vectors join the readout.
+            depth: The share of the model's layers that may run. Below 1, the labels are not scored.
         """
         views = self._model.views(depth) if fit == "states" and self.shows_states else ()
         shallow = bool(views) and depth < 1
@@ -124,7 +144,7 @@ class PromptProblem(Problem[Prompt, Example]):
     def fitted(
         self, prompt: Prompt, examples: Sequence[Example], outputs: Sequence[Json], fit: Fit
     ) -> tuple[Prompt, float]:
-        """Return the prompt with a fit to these outputs, and that fit's cross-validated score."""
+        """Return the prompt with offsets or a readout fitted to these outputs, and its held-out score."""
         observed = self.observe(examples, outputs)
         return observed.fitted(prompt, fit), self.score_of(observed.held_out(fit), examples)
 
@@ -140,7 +160,10 @@ class PromptProblem(Problem[Prompt, Example]):
     def score(
         self, candidate: Prompt, examples: Sequence[Example], outputs: Sequence[Json], alpha: float = 0.0
     ) -> float:
-        """Return the task's metric, plus for labels `alpha` times the entropy of the predictions."""
+        """Return the task's metric for a prompt's outputs on these examples.
+
+        On a task with labels it adds `alpha` times the entropy of the answers, as GrIPS does.
+        """
         gold, predicted = [example.label for example in examples], self.predict(candidate, outputs)
         return grips_score(gold, predicted, alpha if self.labels else 0.0, self.metric.of_set)
 
@@ -160,12 +183,15 @@ class PromptProblem(Problem[Prompt, Example]):
     def checkpoint(self) -> Checkpoint:
         """The model's weights, for methods that train a copy and pay with `run.charge`."""
         if not (self._model.can_train and self._model.checkpoint):
-            raise Refused(f"{self._model.name} gives no gradients. Choose a model by name or folder.")
+            raise Refused(
+                f"{self._model.name} gives no gradients, so it cannot be trained. Give --model the name or "
+                "folder of a local model."
+            )
         return self._model.checkpoint
 
     @property
     def room(self) -> int:
-        """The most tokens that the model reads before a label."""
+        """The most tokens that a prompt and its input may take together."""
         return room_for(self._model, self.start)
 
     def count_tokens(self, prompt: Prompt, inputs: Sequence[str] = ("",)) -> list[int]:

@@ -14,10 +14,12 @@ from optikit.tasks.task import Example, Task
 class Template:
     """The fixed words around a prompt's instruction and input. The defaults are the GrIPS paper's.
 
-    The parts are joined and never formatted, so braces in any text stay text.
+    A prompt is `before_instruction`, the instruction, `after_instruction`, `before_input`, the input and
+    `before_label`, in that order. The parts are joined and never formatted, so braces in any text stay text.
 
     Example:
         template = optikit.Template(before_instruction="", before_input="Q: ", before_label="\\nA:")
+        print(optikit.Prompt("Answer briefly.", labels=(), template=template).render("Why?"))
     """
 
     FIRST_FIELDS = (
@@ -29,9 +31,13 @@ class Template:
     )
 
     before_instruction: str = "Definition: "
+    """The text before the instruction. It is left out if the instruction is empty."""
     before_input: str = "input: "
+    """The text before the input, and before the input of each example."""
     before_label: str = "\noutput:"
+    """The text that ends the prompt, after which the model answers."""
     after_instruction: str = "\n"
+    """The text after the instruction. It is left out if the instruction is empty."""
     instruction_last: bool = False
     """Whether the instruction follows the input."""
 
@@ -77,21 +83,24 @@ class Prompt:
     examples: tuple[Example, ...] = ()
     """The worked examples that are shown between the instruction and the input."""
     template: Template = field(default_factory=Template)
+    """The fixed words around the instruction and the input."""
     offsets: tuple[float, ...] | None = None
     """Numbers that are added to the labels' log-probabilities. The model never sees them."""
     top_tokens: int = 0
     """How many of the likeliest next tokens an output shows, for a readout."""
     readout: Readout | None = field(default=None, repr=False)
+    """A fitted linear classifier that helps to choose the label, if there is one."""
     weights: str | None = None
     """The hash of the trained weights that answer in the model's place."""
     locked: tuple[str, ...] = ()
     """Parts of the instruction that no edit may touch."""
     reply_tokens: int = 0
-    """The most that the model may write, for a reply."""
+    """The most tokens that the model may write in a reply."""
     conversation: Conversation | None = None
     """For a chat prompt, the messages around the instruction. Its examples are then shown as turns."""
     answer: str | None = None
-    """The rule that takes the answer out of the reply, if the model is to write one whatever it can score."""
+    """The rule of `--answer` that reads each reply. With one, the model writes a reply even if it could give
+    the labels' probabilities."""
     vectors: tuple[str, ...] = ()
     """The names of the hidden states, and of any sentence encoder, that an output shows for a readout."""
     vectors_only: bool = False
@@ -112,16 +121,17 @@ class Prompt:
 
     @property
     def uses(self) -> str:
-        """What it takes to get its answers: the text alone, offsets, a readout or weights."""
+        """What its answers depend on: "text" alone, "offsets", a "readout" or trained "weights"."""
         return next((part for part in ("weights", "readout", "offsets") if getattr(self, part)), "text")
 
     @property
     def text_alone(self) -> "Prompt":
+        """A copy with no offsets and no readout, which answers as the pasted text would."""
         return replace(self, offsets=None, top_tokens=0, readout=None, vectors=(), vectors_only=False)
 
     @property
     def trimmed(self) -> "Prompt":
-        """The prompt whose outputs show no more than its readout uses."""
+        """A copy that asks the model only for the tokens and vectors that its readout uses."""
         readout = self.readout or Readout((), (), ())
         return replace(self, top_tokens=self.top_tokens * bool(readout.tokens), vectors=readout.vectors)
 
@@ -132,7 +142,7 @@ class Prompt:
 
     @property
     def asks_model(self) -> bool:
-        """Whether a language model reads the prompt at all."""
+        """Whether a language model reads the prompt. It does not if a sentence encoder alone answers."""
         return bool(self.views) or not self.vectors_only
 
     def on_encoder_alone(self, encoder: str) -> "Prompt":
@@ -140,7 +150,7 @@ class Prompt:
 
     @property
     def lacking_variables(self) -> list[str]:
-        """The variables of a chat prompt that hold a row, and that its instruction has lost."""
+        """The variables that a row fills and that no message of this chat prompt has any longer."""
         return self.conversation.lacking(self.instruction, bool(self.examples)) if self.conversation else []
 
     def render(self, text: str = "{input}") -> str:

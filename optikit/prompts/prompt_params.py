@@ -63,7 +63,9 @@ class PromptParams(Params):
                 "block_order"
             ]
         if not aspects:
-            raise Refused("The prompt has no instruction and no examples to vary. Give it some.")
+            raise Refused(
+                "The prompt has no instruction and no examples to vary. Give --instruction, or set shots."
+            )
         super().__init__(**{aspect: self._space_for(aspect) for aspect in aspects})
         self.start = {aspect: self._original[aspect] for aspect in aspects}
 
@@ -92,7 +94,10 @@ class PromptParams(Params):
         phrases, shots = range(len(self._spans)), len(self._prompt.examples)
         if aspect == "examples":
             if not 0 < shots < len(self._pool):
-                raise Refused("vary=examples needs some to show and some to spare. Set shots, or lower it.")
+                raise Refused(
+                    "vary=examples needs examples in the prompt, and spare rows to swap them for. Set "
+                    "shots to at least 1 and to less than half of the score set."
+                )
             return Subset(range(len(self._pool)), shots)
         if aspect == "block_order":
             return Params(**{str(n): Permutation(range(len(group))) for n, group in enumerate(self._groups)})

@@ -5,7 +5,7 @@ from typing import Any
 
 from optikit.models.base import Model
 from optikit.models.messages import Request, is_cut
-from optikit.models.replies import without_thinking
+from optikit.models.thinking import without_thinking
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,8 @@ class Proposer:
             [response] = model.respond([request], wanted)
             if response.refused:  # The request may quote a row that the server's filter refuses.
                 log.warning(
-                    "The helper refused a request, which counts as an empty reply: %s.", response.refused
+                    "The helper model refused a request, which counts as an empty reply: %s.",
+                    response.refused,
                 )
             reply = response.reply or ""
             # A local model is slow, so it gets more room only if its thinking took all that there was.
@@ -49,6 +50,7 @@ class Proposer:
                 raise
             # A function may have been written for the task's prompts alone.
             raise RuntimeError(
-                f"{model.name} was asked in words to improve the instruction, and raised {error!r}. "
-                "Mend it, name another proposer, or use race:moves=template+edit."
+                f"{model.name} was asked in words to improve the instruction, and raised {error!r}. Let the "
+                "function answer any text, set the option proposer to another model, or use "
+                "race:moves=template+edit, which needs no helper."
             ) from error

@@ -43,7 +43,7 @@ class Reader:
         elif callable(self.rule):
             function = self.rule
         else:
-            raise InputError(f"answer is {self.rule!r}. Pass a function, or {FORMS}.")
+            raise InputError(f"answer cannot be {self.rule!r}. Pass a function, or one of {FORMS}.")
         object.__setattr__(self, "function", function)
 
     def label(self, reply: str, labels: Sequence[str]) -> Reading:

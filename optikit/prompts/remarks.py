@@ -27,8 +27,12 @@ def remarks(prompt: Prompt, rules: ReplyRules, before: Sequence[Json], after: Se
     """`before` and `after` are the notes on the test replies of the start and of the best prompt."""
     found = []
     if max(cut := count_of("cut", after), of_start := count_of("cut", before)):
-        fix = "The limit could grow no further." if rules.grow else "Raise --reply-tokens, or drop it."
-        start = f" ({of_start} under the start)" * (of_start != cut)
+        fix = (
+            "The limit on a reply's length could grow no further."
+            if rules.grow
+            else "Raise --reply-tokens, or leave it out."
+        )
+        start = f" ({of_start} with the starting prompt)" * (of_start != cut)
         found.append(f"{cut} of {len(after)} test replies were cut short{start}, and count as wrong. {fix}")
     if doubtful := [x["reply"] for x in after if x and x["how"] in ("unparsed", "mention")]:
         flag = rules.reader.advice(doubtful, prompt.labels)
@@ -41,7 +45,7 @@ def remarks(prompt: Prompt, rules: ReplyRules, before: Sequence[Json], after: Se
     was, now = (sum(bool(x and x["json"]) for x in notes) for notes in (before, after))
     if was > len(before) / 2 and now < 0.9 * was:
         found.append(
-            f"{was} test replies were JSON under the start, and only {now} are now. If you need "
+            f"{was} test replies were JSON with the starting prompt, and only {now} are now. If you need "
             "JSON, search again with --answer json:FIELD or --schema."
         )
     return found

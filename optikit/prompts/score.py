@@ -12,20 +12,25 @@ MAX_FEEDBACK, MAX_PARTS = 10_000, 1000
 
 
 class Score(float):
-    """A number that also says why. A metric may return it in place of a plain number.
+    """A score with feedback and named parts. A metric may return it in place of a plain number.
 
     Args:
         value: The score, where higher is better. `True` counts as 1.
-        feedback: Words on what was wrong, which `race` and `gepa` show to the model that rewrites a prompt.
+        feedback: What was wrong, in words. `race` and `gepa` show it to the model that rewrites a prompt.
         parts: Named numbers beside the score. The report shows the mean of each.
 
     Example:
         def grade(answer, right):
             return optikit.Score(answer == right, f"It should be {right}.", {"short": len(answer) < 20})
+
+        score = grade("Lyon", "Paris")
+        print(score.value, score.feedback, score.parts)
     """
 
     feedback: str
+    """The feedback, cut to 10,000 characters."""
     parts: dict[str, float]
+    """The named parts, as numbers."""
 
     def __new__(
         cls, value: SupportsFloat, feedback: str = "", parts: Mapping[str, SupportsFloat] | None = None
@@ -44,7 +49,7 @@ class Score(float):
 
     @classmethod
     def of(cls, returned: Any) -> "Score":
-        """Return what a metric gave as a score, or raise `ValueError` if it is no finite number."""
+        """Return what a metric gave as a score, or raise `ValueError` if it is not a finite number."""
         return returned if isinstance(returned, Score) else cls(returned)
 
     def to_json(self) -> Json:
@@ -83,4 +88,6 @@ def _as_number(value: object) -> float:
             and math.isfinite(number := float(value))
         ):
             return number
-    raise ValueError(f"The metric gave {value!r:.40}, which is no finite number. Give one, or a Score.")
+    raise ValueError(
+        f"The metric gave {value!r:.40}, which is not a finite number. Return a number, a bool or a Score."
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
-from optikit.prompts.metrics import recalls
+from optikit.prompts.label_metrics import recalls
 from optikit.report.confidence import coverage_sheet
 from optikit.report.real_mix import real_mix_sheet
 from optikit.report.sheets import Sheet

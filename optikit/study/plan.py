@@ -11,7 +11,7 @@ from typing import Any
 from optikit.core.errors import InputError, Refused
 from optikit.core.options import listed
 from optikit.core.registry import MethodSource
-from optikit.prompts.method import NoInstruction
+from optikit.prompts.checks import NoInstruction
 from optikit.prompts.options import answer_form
 from optikit.study.given import OWN_PROMPT, Given, read_given
 from optikit.study.options import SWEPT

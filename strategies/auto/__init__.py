@@ -47,12 +47,18 @@ def _choose(run: Run) -> tuple[Search, str]:
     if without_neighbours(space):
         return Random().search, "random search, because the space has no `neighbour`"
     if not all(isinstance(part, Scalar | Composite) for part in spaces_in(space)):
-        return Local().search, "local search, because the space has a subset, an order or a kind of your own"
+        return (
+            Local().search,
+            "local search, because the space has a Subset, a Permutation or a Space of your own",
+        )
     numbers = list(Cube(run, run.start).numbers.values()) if only_numbers(space) else []
     if not numbers or any(number.size < FINE_GRID for number in numbers):
         if is_noisy:
             return Optuna().search, "TPE, because the function is noisy and has choices or coarse steps"
-        return chains.mixed, "TPE in turn with a search of the numbers, because of choices or coarse steps"
+        return (
+            chains.mixed,
+            "TPE in turn with a search of the numbers, because the space has choices or coarse steps",
+        )
     if len(numbers) == 1:
         if is_noisy:
             return Optuna().search, "TPE, because the function is noisy and has one number"

@@ -17,8 +17,9 @@ from optikit.core.method import Several
 from optikit.core.problem import Problem
 from optikit.core.run import Run
 from optikit.programs.problem import ProgramProblem
+from optikit.prompts.checks import require_labels, require_queries
 from optikit.prompts.fitting import Fit
-from optikit.prompts.method import PromptMethod, require_labels, require_queries
+from optikit.prompts.method import PromptMethod
 from optikit.prompts.problem import PromptProblem
 
 from .first_revision import PromptTrack
@@ -90,13 +91,18 @@ class Race(PromptMethod):
     @model_validator(mode="after")
     def _proposer_is_used(self) -> Self:
         if self.proposer and self.moves and "propose" not in self.moves:
-            raise ValueError("proposer belongs to the move propose. Add that to moves")
+            raise ValueError(
+                "proposer is used only by the move propose. Add propose to moves, or remove proposer"
+            )
         if self.encoder and (self.fit in ("none", "offsets") or self.revision == 1):
-            raise ValueError("encoder belongs to a readout. Drop fit and revision")
+            raise ValueError(
+                "encoder is used only by a readout, which fit=none, fit=offsets and revision=1 leave out. "
+                "Remove encoder or that option"
+            )
         return self
 
     def check(self, problem: Problem, budget: Budget) -> None:
-        require_queries(budget, 2 * len(problem.examples), "scoring the start and one rival")
+        require_queries(budget, 2 * len(problem.examples), "scoring the start and one candidate")
         if isinstance(problem, ProgramProblem):
             self._program_moves(problem)
         if isinstance(problem, PromptProblem) and self.encoder:
@@ -104,9 +110,14 @@ class Race(PromptMethod):
         if isinstance(problem, PromptProblem | ProgramProblem):
             return
         if len(problem.examples) == 1:
-            raise Refused("It needs examples or noise seeds to race on. Use local, optuna or nevergrad.")
+            raise Refused(
+                "race compares repeated calls, so it needs a noisy function with repeats above 1. "
+                "Use auto, local, optuna or nevergrad."
+            )
         if given := sorted(self.model_fields_set - {"candidates", "evidence"}):
-            raise Refused(f"{given[0]} is an option for prompts, and this is a function. Drop it.")
+            raise Refused(
+                f"{given[0]} is an option for prompts, but a function is being optimized. Remove it."
+            )
 
     def search(self, run: Run) -> StopReason:
         if isinstance(run.problem, ProgramProblem):
@@ -155,7 +166,7 @@ class Race(PromptMethod):
     def _program_moves(self, problem: ProgramProblem) -> Sequence[Move]:
         self.require_own_start()
         if self.encoder:
-            raise Refused("A program has no readout. Drop encoder.")
+            raise Refused("encoder is used only by a readout, and a program has none. Remove encoder.")
         shows = problem.traced and self.shots != 0 and self.mode != "instruction"
         possible: list[Move] = ["propose", "edit", *["examples"] * shows]  # type: ignore[list-item]
         if odd := [move for move in self.moves or () if move not in possible]:

@@ -86,7 +86,8 @@ class ProgramMoves:
         run = self._run
         if helper_calls_left(run) <= 0:
             log.warning(
-                "race has used its helper calls, and rewrites no more. --max-helper-calls allows more."
+                "race has used all its helper calls, so it makes no more rewrites. Raise "
+                "--max-helper-calls to allow more."
             )
             self.turns = [kind for kind in self.turns if kind != "propose"]
             return None

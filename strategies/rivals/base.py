@@ -13,10 +13,10 @@ from optikit.core.errors import InputError, Refused
 from optikit.core.evaluator import Helper
 from optikit.core.problem import Problem
 from optikit.core.run import Run
-from optikit.models.replies import without_thinking
+from optikit.models.thinking import without_thinking
 from optikit.programs.problem import ProgramProblem
 from optikit.programs.view import OnePrompt
-from optikit.prompts.method import require_shots
+from optikit.prompts.checks import require_shots
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 from optikit.prompts.proposer import Proposer
@@ -46,7 +46,10 @@ class Rival(Proposing):
         self._require_library()
         super().check(problem, budget)
         if budget.helper_calls is not None and budget.helper_calls < FEWEST_HELPER_CALLS:
-            raise Refused(f"One step takes {FEWEST_HELPER_CALLS} helper calls. Raise --max-helper-calls.")
+            raise Refused(
+                f"This method needs {FEWEST_HELPER_CALLS} helper calls for its first step. Raise "
+                "--max-helper-calls."
+            )
 
     def _advice_if_no_proposal(self, run: Run) -> str | None:
         if run.figures.get("proposals") and not run.figures["usable_proposals"]:
@@ -94,7 +97,10 @@ class ChoosesExamples(Rival):
         super().check(problem, budget)
         require_shots(problem, self.shots or 0)
         if self.shots and not _can_show_examples(problem):
-            raise Refused("It needs right answers, or calls of `llm`, to show as examples. Drop shots.")
+            raise Refused(
+                "To show examples, this method needs right answers, or a program that calls `llm`. Remove "
+                "shots."
+            )
 
     def estimate(self, problem: PromptProblem | ProgramProblem, budget: Budget) -> tuple[int, object]:
         if isinstance(problem, ProgramProblem):

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat
 from optikit.core.budget import Budget
 from optikit.core.evaluator import Helper
 from optikit.core.run import Run
-from optikit.prompts.method import require_queries
+from optikit.prompts.checks import require_queries
 from optikit.prompts.problem import PromptProblem
 
 from ..proposing import helper_calls_left
@@ -42,7 +42,10 @@ class Evolving(Rival):
         return self.population or max(min(wanted, helper_calls // 3, MOST_PARENTS), 2)
 
     def _how_to_install(self) -> str:
-        return "It needs Python below 3.13. " * (sys.version_info >= (3, 13)) + super()._how_to_install()
+        return (
+            "That library needs Python below 3.13. " * (sys.version_info >= (3, 13))
+            + super()._how_to_install()
+        )
 
 
 class CapoPlan(NamedTuple):

@@ -63,7 +63,9 @@ class Mipro(ChoosesExamples):
             self.require_own_start()
         super().check(problem, budget)
         if len(problem.examples) < 2:
-            raise Refused("It needs one row to learn from and another to score on. Raise --score-size.")
+            raise Refused(
+                "This method needs one row to learn from and another to score on. Raise --score-size."
+            )
 
     def propose(self, run: Run, helper: Helper) -> None:
         from .with_dspy import run_mipro

@@ -155,11 +155,16 @@ class _Task(BaseTask):
             if not by_queries:
                 raise Stop(StopReason.BUDGET, "Too few queries are left for another step.")
             if not by_calls:
-                raise Stop(StopReason.BUDGET, "The helper's calls ran out first. Raise --max-helper-calls.")
+                raise Stop(
+                    StopReason.BUDGET,
+                    "The helper's calls ran out before the queries did. Raise --max-helper-calls.",
+                )
             before = run.spent
             yield min(by_queries, by_calls)
             idle = idle + 1 if run.spent == before else 0
-        raise Stop(StopReason.EXHAUSTED, f"{IDLE_STEPS} steps in a row were repeats.")
+        raise Stop(
+            StopReason.EXHAUSTED, f"{IDLE_STEPS} steps in a row made only prompts that had been tried."
+        )
 
     @contextmanager
     def in_library(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ from scipy import stats
 
 from optikit.analysis.statistics import Sample, holm, paired, t_interval
 from optikit.benchmarks.simulation import differences, found_share
-from optikit.prompts.metrics import balanced_accuracy
+from optikit.prompts.label_metrics import balanced_accuracy
 
 TRIALS = 1000
 

@@ -162,7 +162,7 @@ def test_each_rule_climbs_a_space_of_ones_own(rule):
         (SPACE, dict(method="random:shots=2"), "shots is an option for prompts"),
         (SPACE, dict(method="nevergrad:optimizer=CMAA"), "no optimizer 'CMAA'"),
         (SPACE, dict(method="optuna:sampler=tp"), "Did you mean 'tpe'"),
-        (SPACE, dict(method="optuna:pruner=median"), "A pruner needs examples"),
+        (SPACE, dict(method="optuna:pruner=median"), "A pruner needs several"),
         (SPACE, dict(on_error="skip"), "stop, continue"),
         (SPACE, dict(budget=0), "too small"),
         ({"x": Float(0, 1)}, {}, "is not a space"),

@@ -167,7 +167,7 @@ def test_it_races_on_a_noisy_function_and_refuses_a_plain_one():
         for method in ("race", "random")
     )
     assert raced < 0.7 < plain
-    with pytest.raises(InputError, match="noise seeds"):
+    with pytest.raises(InputError, match="needs a noisy function"):
         optikit.minimize(lambda point: 0, space, "race")
     with pytest.raises(InputError, match="option for prompts"):
         optikit.minimize(bowl, space, "race:fit=none", **call)

@@ -208,7 +208,10 @@ def test_the_chat_layout_is_that_of_a_searched_system_message(method, helper):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(dict(system="Be brief."), "Drop layout or --system"), (dict(task=weather("Judge {input}.")), "fill")],
+    [
+        (dict(system="Be brief."), "--system already gives one"),
+        (dict(task=weather("Judge {input}.")), "fill"),
+    ],
 )
 def test_the_chat_layout_is_refused_where_it_would_change_the_users_words(options, message):
     with pytest.raises(InputError, match=message):

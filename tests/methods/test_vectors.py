@@ -45,7 +45,7 @@ def test_an_encoder_serves_a_model_that_shows_no_probabilities(tiny, tmp_path, m
 
 
 def test_hidden_states_are_refused_where_there_are_none():
-    with pytest.raises(InputError, match="need a local model"):
+    with pytest.raises(InputError, match="needs a local model"):
         optimize("calibrate:fit=states")
 
 

@@ -74,7 +74,9 @@ def test_predict_and_export_carry_the_examples():
     assert "program" not in optikit.Results([result]).to_frame()
 
 
-@pytest.mark.parametrize(("name", "message"), [("app.py", "app.py:name"), ("app.py:model", "no ProgramTask")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("app.py", "app.py:name"), ("app.py:model", "not a ProgramTask")]
+)
 def test_a_wrong_name_is_explained(run, name, message):
     assert message in run("evaluate", name, status=2)
 

@@ -156,7 +156,7 @@ def test_examples_become_demos_after_the_predictors_own_and_the_copy_sends_what_
     with dspy.context(lm=(lm := replying("1")), adapter=program.adapter):
         loaded.say(number=number)
     assert lm.history[0]["messages"] in seen
-    with pytest.raises(optikit.InputError, match="no program with the prompts predict"):
+    with pytest.raises(optikit.InputError, match="not a program with the prompts predict"):
         task(dspy.ChainOfThought("note -> answer")).built(result.program)
 
 
@@ -387,7 +387,7 @@ def test_a_judges_failure_is_never_a_score():
         task(metric=judged), judge_model=lambda messages: "Hm"
     )
     assert "no usable answer" in failure_of(task(metric=judged), judge_model=lambda messages: "")
-    assert "no finite number" in failure_of(task(metric=lambda x, y: dspy.Prediction(feedback="Hm")))
+    assert "not a finite number" in failure_of(task(metric=lambda x, y: dspy.Prediction(feedback="Hm")))
 
 
 def test_a_metric_with_a_model_of_its_own_is_refused():
@@ -433,19 +433,19 @@ def uncopyable():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (dict(module=Notes), "no DSPy module"),
+        (dict(module=Notes), "not a DSPy module"),
         (dict(module=dspy.BestOfN(dspy.Module(), 1, max, 1)), "no predictor to optimize"),
         (dict(module=uncopyable()), "cannot be copied"),
-        (dict(module=notes_with(forward=lambda self, **row: 0), rows=toy.ROWS), "cannot be told"),
+        (dict(module=notes_with(forward=lambda self, **row: 0), rows=toy.ROWS), "cannot tell which"),
         (dict(module=notes_with(forward=lambda self, note, answer: 0), rows=toy.ROWS), "might be the right"),
         (dict(module=notes_with(forward=lambda self, a, note="": 0), rows=toy.ROWS), "might be the right"),
-        (dict(rows=[{"text": "a"}]), "No row has the input 'note'. They have text"),
+        (dict(rows=[{"text": "a"}]), "No row has the input 'note'. The rows have text"),
         (dict(inputs=["nose"]), "No row has the input 'nose'"),
         (dict(rows=["a", "b"]), "no named fields"),
         (dict(rows=[]), "no rows"),
-        (dict(metric="accuracy"), "no DSPy metric"),
-        (dict(metric=lambda output: 1), "no DSPy metric"),
-        (dict(adapter="xml"), "no adapter"),
+        (dict(metric="accuracy"), "not a DSPy metric"),
+        (dict(metric=lambda output: 1), "not a DSPy metric"),
+        (dict(adapter="xml"), "not a DSPy adapter"),
     ],
 )
 def test_bad_input_is_explained_in_one_line(arguments, message):

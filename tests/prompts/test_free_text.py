@@ -6,7 +6,8 @@ import sacrebleu
 
 import optikit
 from optikit import InputError
-from optikit.prompts.metrics import FOR_TEXT, METRICS, entropy
+from optikit.prompts.label_metrics import entropy
+from optikit.prompts.metrics import FOR_TEXT, METRICS
 from optikit.tasks.task import References
 
 ROWS = [(f"the cat number {n} sat down", f"THE CAT NUMBER {n} SAT DOWN") for n in range(80)]

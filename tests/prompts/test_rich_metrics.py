@@ -258,7 +258,7 @@ def test_an_edited_rubric_is_graded_again(rubric, tmp_path):
 def test_a_score_is_a_number_that_travels_whole():
     score = pickle.loads(pickle.dumps(optikit.Score(True, "Fine.", {"short": False})))
     assert (score + 1, score.value, score.feedback, score.parts) == (2, 1, "Fine.", {"short": 0})
-    with pytest.raises(ValueError, match="no finite number"):
+    with pytest.raises(ValueError, match="not a finite number"):
         optikit.Score(float("nan"))
 
 

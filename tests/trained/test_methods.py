@@ -141,7 +141,7 @@ def test_no_schedule_passes_a_cap_or_ends_without_a_look(queries, tokens, batch_
         ("adapter", "mamba", {}, "does not know the layers"),
         ("prefix", "mamba", {}, "no attention cache"),
         ("lora", "mamba", {}, "peft cannot"),
-        ("head:train_body=true,lm_weight=1", "t5", {}, "Only a causal"),
+        ("head:train_body=true,lm_weight=1", "t5", {}, "only on a causal"),
         ("lora", "t5", dict(budget=25), "too small for one step"),
         ("lora", "t5", dict(budget=optikit.Budget(tokens=50)), "too small for one step"),
         ("lora", "t5", dict(score_size=3), "fewer than two rows"),

@@ -59,8 +59,8 @@ def _by_spacy(line: str) -> list[tuple[int, int]]:
     line = _UNSPACED.sub(lambda run: " " * len(run[0]), line)  # blanks keep the offsets
     if any(len(run) > LONGEST_RUN for run in line.split()):
         raise InputError(
-            f"The instruction has over {LONGEST_RUN} characters in a row without a space. "
-            "Shorten that run or break it up."
+            f"The instruction has over {LONGEST_RUN} characters in a row without a space, so it cannot be "
+            "split into phrases. Shorten that part, or put spaces in it."
         )
     spans: list[tuple[int, int]] = []
     for token in NLP.tokenizer(line):

@@ -20,13 +20,15 @@ from optikit.core.storage import Json, digest, stable_json
 from optikit.core.weights import WeightStore
 from optikit.models.base import Model, estimated_tokens
 from optikit.prompts.answers import NoAnswer, label_scores, refusal
+from optikit.prompts.checks import require_room
 from optikit.prompts.confidence import Calibration, Scored
 from optikit.prompts.copying import copied
 from optikit.prompts.evaluator import PromptEvaluator, fetch_outputs
 from optikit.prompts.json_metrics import right_value
 from optikit.prompts.judge import DATA, RUBRIC, Rubric
-from optikit.prompts.method import PromptMethod, require_room
-from optikit.prompts.metrics import METRICS, Metric, accuracy, balanced_accuracy
+from optikit.prompts.label_metrics import accuracy, balanced_accuracy
+from optikit.prompts.method import PromptMethod
+from optikit.prompts.metrics import METRICS, Metric
 from optikit.prompts.outputs import FIRST_REPLY_TOKENS, ReplyRules
 from optikit.prompts.positive import OfOneLabel, metric_for, positive_label
 from optikit.prompts.problem import PromptProblem
