@@ -7,7 +7,6 @@ import numpy as np
 
 from optikit.models.labels import find_label
 from optikit.models.mentions import label_key
-from optikit.models.thinking import without_thinking as without_thinking
 
 # A server that shows no probability for a label has given it less than this.
 FLOOR = math.log(1e-9)
