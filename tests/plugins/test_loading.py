@@ -14,13 +14,16 @@ from optikit.cli.main import main
 from optikit.core.registry import load_method
 from optikit.testing import check_method
 
-PAGE = (Path(__file__).parents[2] / "docs" / "strategies.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+TUTORIAL = (DOCS / "tutorials" / "strategy.md").read_text(encoding="utf-8")
+GUIDE = (DOCS / "strategies.md").read_text(encoding="utf-8")
+COMMANDS = re.findall(r"^optikit (.*)", TUTORIAL.replace("\\\n", ""), re.MULTILINE)
 
 
 @pytest.fixture
 def page(tmp_path, monkeypatch):
-    """A folder with the files that the page has its reader save."""
-    for name, code in re.findall(r"Save this as `(.+?)`.*?```\w+\n(.*?)```", PAGE, re.DOTALL):
+    """A folder with the files that the tutorial and the guide have their reader save."""
+    for name, code in re.findall(r"as `(\S+)`:\n\n```\w+\n(.*?)```", TUTORIAL + GUIDE, re.DOTALL):
         (tmp_path / name).write_text(code)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -34,13 +37,28 @@ def python(*arguments, **options):
     return done.stdout
 
 
-def test_the_pages_commands_give_its_options_and_a_table(page, capsys):
-    [commands] = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
-    assert [main(shlex.split(line)[1:]) for line in commands.splitlines()] == [0, 0]
-    shown = capsys.readouterr().out
-    assert "Neighbours to look at in each step. Default: 3" in shown and "Lower is better" in shown
-    ours, random = (float(re.search(rf"{name} +([\d.e-]+)", shown)[1]) for name in ("tries=2", "random"))
-    assert ours < random
+def test_the_pages_commands_give_its_options_and_tables(page, capsys):
+    options, on_functions, on_a_prompt = map(shlex.split, COMMANDS)
+    assert main(options) == 0
+    assert "Neighbours to look at in each step. Default: 3" in capsys.readouterr().out
+
+    assert main([*on_functions, "--seeds", "1"]) == 0
+    assert "Lower is better" in capsys.readouterr().out
+    values = {run.method: run.value for run in optikit.load_results("functions") if run.task == "sphere"}
+    assert values["hill_climb.py:HillClimb"] < values["random"]
+
+    (page / "stand_in.py").write_text("def model(prompts):\n    return ['billing'] * len(prompts)")
+    assert main([*on_a_prompt, "--seeds", "1", "--model", "stand_in.py:model"]) == 0
+    spent = {run.method: run.queries for run in optikit.load_results("prompts")}
+    assert spent == {"no-search": 0, "hill_climb.py:HillClimb": 400}
+
+
+def test_the_pages_mistake_is_caught_in_the_words_that_it_shows(page):
+    file = page / "hill_climb.py"
+    file.write_text("import numpy\n" + file.read_text().replace("run.rng", "numpy.random.default_rng()"))
+    with pytest.raises(AssertionError) as raised:
+        check_method("hill_climb.py:HillClimb")
+    assert str(raised.value).splitlines()[1].strip().partition(".")[0] in TUTORIAL
 
 
 def test_the_pages_test_passes(page):
@@ -70,6 +88,8 @@ def test_the_pages_package_installs_and_is_found(page, tmp_path_factory):
 
 def test_the_pages_method_for_prompts_conforms(page):
     check_method(load_method("polite.py:Polite"))
+    [spec] = re.findall(r"`(polite.py:Polite:.*?)`", GUIDE)
+    assert load_method(spec).openings == ("Hello.", "Think.")
 
 
 def test_a_module_can_be_named(page):
