@@ -67,10 +67,6 @@ def changed(text: str, changes: Changes) -> str:
     return text[:rest] + "".join(reversed(pieces))
 
 
-def remove(text: str, span: Span) -> str:
-    return changed(text, {span: None})
-
-
 def insert(text: str, position: int, phrase: str) -> str:
     before, after = text[:position], text[position:]
     if position == 0:

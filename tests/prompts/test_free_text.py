@@ -48,7 +48,7 @@ def test_text_methods_run_on_it_and_label_methods_refuse():
     [table] = optikit.summarise(runs)
     assert table.rows[2].gain.value == pytest.approx(
         100 - runs[0].test_value
-    ) and "Test chrF" in optikit.render(runs)
+    ) and "chrF on table" in optikit.render(runs)
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "t5"])
