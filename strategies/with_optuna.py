@@ -85,6 +85,8 @@ class Optuna(SpaceMethod):
     def _sampler(self, seed: int, conditional: bool) -> Any:
         from optuna import samplers
 
+        # Samplers that draw a choice or a branch's parameter at random would warn of it at every call.
+        quiet: dict[str, Any] = {"seed": seed, "warn_independent_sampling": False}
         match self.sampler:
             case "tpe":  # Spelled out, since Optuna's defaults change between versions.
                 return samplers.TPESampler(
@@ -96,11 +98,11 @@ class Optuna(SpaceMethod):
                     constant_liar=True,
                 )
             case "cmaes":
-                return samplers.CmaEsSampler(seed=seed)
+                return samplers.CmaEsSampler(**quiet)
             case "gp":
-                return samplers.GPSampler(seed=seed)
+                return samplers.GPSampler(**quiet)
             case "qmc":
-                return samplers.QMCSampler(seed=seed, scramble=True)
+                return samplers.QMCSampler(**quiet, scramble=True)
             case "random":
                 return samplers.RandomSampler(seed=seed)
         # A copy, so that every run and every replay begins with it as it was given.

@@ -36,7 +36,7 @@ COMMAND = re.compile(r"^optikit ([^>#\n]*)", re.MULTILINE)
 # These have tests of their own, which make a cluster and a parser.
 APART = re.compile("--cluster|parser=benepar")
 # These examples of the references need the reader's own program, or two different models.
-NEEDS_MORE = re.compile(r"find\(query\)|dspy\.|model=\[|compare demo")
+NEEDS_MORE = re.compile(r"dspy\.|model=\[|compare demo")
 ROWS = [(f"parcel {n} is {word}", label) for n in range(40) for word, label in [("late", "A"), ("fine", "B")]]
 
 

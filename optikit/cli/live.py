@@ -40,7 +40,10 @@ class LiveLine(logging.Handler):
         if improved:
             places = 3 if 0 < abs(progress.score or 0) < 1 else 1
             line = f"  {progress.spent.queries:>6,} queries  score {progress.score:.{places}f}"
-            self.console.print(plain("  ".join([line, *map(describe_step, best.steps[-1:])])), soft_wrap=True)
+            # GrIPS, for one, adds a bonus to the score of the prompt that it starts from.
+            same = previous and previous.score is not None and previous.incumbent.candidate == best.candidate
+            change = ["no change, as the method scores it"] if same else map(describe_step, best.steps[-1:])
+            self.console.print(plain("  ".join([line, *change])), soft_wrap=True)
         if progress.ended:
             del self._running[title]
         if len(self._running) > 1:

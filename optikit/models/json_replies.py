@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 ANSWER_KEYS = ("final_answer", "answer")
@@ -17,6 +18,8 @@ ASIDES = "reason|rationale|expla[in]|justif|analysis|thought|think|steps|evidenc
 DEEPEST = 4
 # An answer is among the last objects of a reply, and each that fails to decode is slow.
 MOST_OBJECTS = 100
+# Python can decode JSON that is too deeply nested for it to encode again.
+MOST_LEVELS = 100
 
 _START = re.compile(r'(?:\[\s*+)?\{\s*+"')
 _PIECE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
@@ -46,12 +49,22 @@ class Field(NamedTuple):
 
 def json_in(text: str) -> Iterator[Embedded]:
     """Yield the text's JSON: all of the text if it is JSON, or else each object in it, the last first."""
-    with suppress(ValueError, RecursionError):
-        yield Embedded(json.loads(_FENCE.sub("", text), strict=False), len(text), whole=True)
+    with suppress(ValueError):
+        yield Embedded(_decoded(_FENCE.sub("", text)), len(text), whole=True)
         return
     for start, end in reversed(deque(_spans(text), MOST_OBJECTS)):
-        with suppress(ValueError, RecursionError):
-            yield Embedded(json.loads(text[start:end], strict=False), end, whole=False)
+        with suppress(ValueError):
+            yield Embedded(_decoded(text[start:end]), end, whole=False)
+
+
+def _decoded(text: str) -> Any:
+    if any(depth > MOST_LEVELS for depth in accumulate(map(_step, _PIECE.finditer(text)))):
+        raise ValueError("The JSON is too deeply nested.")
+    return json.loads(text, strict=False)
+
+
+def _step(piece: re.Match[str]) -> int:
+    return (piece[0] in "{[") - (piece[0] in "}]")
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
@@ -60,7 +73,7 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
     while start := _START.search(text, position):
         depth = 0
         for piece in _PIECE.finditer(text, start.start()):
-            depth += (piece[0] in "{[") - (piece[0] in "}]")
+            depth += _step(piece)
             if not depth:
                 break
         else:

@@ -10,6 +10,7 @@ from optikit.models.calls import Caller, Halt
 from optikit.models.messages import Message, Reply, Request
 from optikit.models.thinking import without_thinking
 from optikit.programs.program import NamedPrompt, Program
+from optikit.tasks.values import is_missing
 from optikit.tasks.variables import filled, variables_in
 
 Turns = str | Sequence[Message]
@@ -74,7 +75,7 @@ class Llm:
         Args:
             name: The prompt, which is sent as the system message.
             text: The user's turn, or a list of messages. Without it, the prompt is sent as the user's turn.
-            variables: Values for the prompt's variables, such as `{topic}`.
+            variables: Values for the prompt's variables, such as `{topic}`. `None` gives an empty text.
         """
         return self._threads.call(self._begun(name, text, variables))
 
@@ -93,7 +94,8 @@ class Llm:
                     f"The prompt {name!r} has no variable {{{key}}}, and llm takes no other keywords."
                 )
             text = variables[key]
-        instruction = filled(prompt.instruction, {key: str(value) for key, value in variables.items()})
+        values = {key: "" if is_missing(value) else str(value) for key, value in variables.items()}
+        instruction = filled(prompt.instruction, values)
         messages = prompt.messages(instruction, _turns(text))
         self._count(messages)
         call = {"prompt": name, "input": messages[-1]["content"], "reply": ""}

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from os import PathLike
 from typing import Any
 
@@ -13,7 +14,7 @@ from optikit.core.errors import InputError
 from optikit.core.storage import Json, digest
 from optikit.tasks.load import read_rows
 from optikit.tasks.options import FileOptions
-from optikit.tasks.readers.table import require_size
+from optikit.tasks.readers.table import MAX_ROWS, require_size
 from optikit.tasks.task import Example
 from optikit.tasks.values import MAX_CELL
 
@@ -80,7 +81,7 @@ def listed_rows(source: Any, options: FileOptions | None = None) -> list[Any]:
     is_table = isinstance(source, str | PathLike | Mapping) or hasattr(source, "to_dict")
     if is_table or not isinstance(source, Iterable):
         return read_rows(source, options or FileOptions())
-    rows = list(source)
+    rows = list(islice(source, MAX_ROWS + 1))
     require_size("The list of rows", len(rows))
     return rows
 
@@ -93,6 +94,8 @@ def field_of(row: Row, name: str, option: str) -> Json:
     try:
         return jmespath.search(name, data)
     except ValueError:
+        if not set(name) & set(".[({"):
+            return None  # It is a key such as "right answer", which this row lacks.
         raise InputError(
             f"{option} {name!r} is neither a key of the rows nor a valid JMESPath. Check its spelling."
         ) from None

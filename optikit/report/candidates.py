@@ -87,4 +87,5 @@ def describe_step(step: Json) -> str:
         return fit
     other = f" {'<->' if step['edit'] == 'swap' else '->'} {step['with']!r}" if "with" in step else ""
     where = f"{step['prompt']}: " if "prompt" in step else ""
-    return f"{where}{step['edit']} {step['phrase']!r}{other}"
+    what = step["phrase"] if step["edit"] == "show" else repr(step["phrase"])  # Only the prompt is quoted.
+    return f"{where}{step['edit']} {what}{other}"

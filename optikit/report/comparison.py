@@ -194,7 +194,8 @@ def _spend(table: Comparison) -> Sheet:
         "All tokens": "Tokens counts the search's prompts. All tokens adds replies, helpers and the test, "
         "unless cached.",
         "Trained": "Trained is the number of parameters that were trained.",
-        "Gap": "Gap is the value on the score set minus that on the test set. A large gap means overfitting.",
+        "Gap": "Gap is the value on the score set minus that on the test set. It is large if a method fits "
+        "those rows better than new ones, as a readout usually does.",
     }
     return Sheet("Spent in a run, on average", header, rows, [notes[x] for x in header if x in notes])
 

@@ -36,8 +36,9 @@ def show_details(console: Console, run: Result) -> None:
         show_sheet(console, sheet)
     if run.changed:
         console.print(heading("Some test examples that changed"))
+    given = "Row" if run.program else "Input"  # A program's row may hold its right answer too.
     for text, right, before, after in run.changed:
-        lines = {"Input": text, "Right": right, "Before": before or NO_LABEL, "After": after or NO_LABEL}
+        lines = {given: text, "Right": right, "Before": before or NO_LABEL, "After": after or NO_LABEL}
         console.print(facts((name, one_line(line)) for name, line in lines.items() if line), "", sep="")
 
 

@@ -34,7 +34,8 @@ def dry_run_sections(runs: Sequence[Estimate]) -> list[Section]:
     return [
         *found,
         Section(
-            "Nothing was run", [Sheet("In all", ["To run", "Queries", "Tokens", "Time"], [total], notes)]
+            "This is an estimate, and nothing was run",
+            [Sheet("In all", ["To run", "Queries", "Tokens", "Time"], [total], notes)],
         ),
     ]
 

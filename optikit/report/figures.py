@@ -8,7 +8,7 @@ from optikit.core.budget import StopReason
 from optikit.models.served.trial import WAYS
 from optikit.report.checks import about_seen_rows
 from optikit.report.confidence import why_no_probabilities
-from optikit.report.numbers import digits, duration
+from optikit.report.numbers import counted, digits, duration, money
 from optikit.report.text import plain
 from optikit.results.refusals import about_refusals
 from optikit.results.result import Result
@@ -98,13 +98,13 @@ def _spent_on_testing(result: Result) -> Iterator[tuple[str, str]]:
         tokens = (
             "nothing new, since every answer was in the cache" if result.tokens_seen else "tokens not counted"
         )
-    money = result.money + result.test_money
-    yield "Spent", f"{tokens}, {f'{money:.4g} in money, ' * bool(money)}{duration(result.test_seconds or 0)}"
+    paid = result.money + result.test_money
+    yield "Spent", f"{tokens}, {f'{money(paid)} in money, ' * bool(paid)}{duration(result.test_seconds or 0)}"
 
 
 def _spent_on_searching(result: Result) -> Iterator[tuple[str, str]]:
     tokens = f"{result.tokens:,} tokens" if result.tokens or result.tokens_seen else "tokens not counted"
-    language = f"{tokens}, {result.helper_calls} helper calls, " if result.model else ""
+    language = f"{tokens}, {counted(result.helper_calls, 'helper call')}, " if result.model else ""
     yield "Spent", f"{result.queries:,} of {result.budget:,} queries, {language}{duration(result.seconds)}"
     if result.total_tokens:
         yield (
@@ -112,5 +112,8 @@ def _spent_on_searching(result: Result) -> Iterator[tuple[str, str]]:
             f"{result.tokens_read:,} read and {result.tokens_written:,} written, with the test",
         )
     if result.money or result.test_money:
-        helpers = f" ({result.helper_money:.4g} of it on helpers)" * bool(result.helper_money)
-        yield "Money", f"{result.money:.4g} on the search{helpers}, and {result.test_money:.4g} on the test"
+        helpers = f" ({money(result.helper_money)} of it on helpers)" * bool(result.helper_money)
+        yield (
+            "Money",
+            f"{money(result.money)} on the search{helpers}, and {money(result.test_money)} on the test",
+        )

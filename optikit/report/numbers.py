@@ -1,6 +1,7 @@
 """Writes figures with as many digits as their table needs."""
 
 import math
+from decimal import Decimal
 
 from optikit.analysis.comparison import Comparison
 from optikit.report.sheets import NONE
@@ -26,6 +27,11 @@ def p_value(p: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def money(amount: float) -> str:
+    """Return four significant digits with no exponent, however small the amount is."""
+    return f"{Decimal(f'{amount:.4g}'):,f}"
 
 
 def digits(run: Result) -> int:

@@ -40,6 +40,8 @@ CONSTRUCTED = (
 PARTS = {
     "core.budget": "Spend",
     "analysis.comparison": "Row Gain",
+    "analysis.lead": "Lead",
+    "analysis.pairs": "Pair",
     "analysis.statistics": "Interval",
     "results.findings": "RealMix Confidence Shortening RowCost",
     "results.result": "Change",

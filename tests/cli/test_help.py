@@ -31,3 +31,9 @@ def test_help_has_one_line_of_usage_then_examples_that_parse_then_the_common_fla
 
 def test_the_version_is_the_installed_one(capsys):
     assert printed(capsys, "--version") == f"optikit {version('optikit')}\n"
+
+
+def test_an_empty_file_of_text_gets_a_warning(tmp_path, caplog):
+    (tmp_path / "system.md").write_text("\n")
+    assert main(["inspect", "--system-file", str(tmp_path / "system.md")]) == 0
+    assert "system.md is empty" in caplog.text

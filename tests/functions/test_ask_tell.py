@@ -150,7 +150,11 @@ def test_a_torn_line_loses_only_itself(tmp_path):
 def test_a_mistake_in_tell_records_nothing():
     search = AskTell(SPACE, "random")
     [trial] = search.ask()
-    for arguments, message in [((5, 1.0), "no trial 5"), (("0", 1.0), "as a number"), ((0, "1"), "not a number")]:
+    for arguments, message in [
+        ((5, 1.0), "no trial 5"),
+        (("0", 1.0), "as a number"),
+        ((0, "1"), "not a number"),
+    ]:
         with pytest.raises(InputError, match=message):
             search.tell(*arguments)
     search.tell(trial, 1)

@@ -1,6 +1,7 @@
 """The methods `auto` and `scipy`, and which of them `minimize` uses."""
 
 import json
+import logging
 import math
 import shutil
 from pathlib import Path
@@ -159,3 +160,10 @@ def test_a_folder_whose_method_is_not_installed_asks_for_it(tmp_path):
     optikit.minimize(bowl, BOX, Once, out=tmp_path)
     with pytest.raises(InputError, match=r"holds runs of Once\. Pass the method"):
         optikit.minimize(bowl, BOX, out=tmp_path)
+
+
+def test_optuna_is_quiet_about_the_parameters_that_it_draws_at_random(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("optuna"), "handlers", [caplog.handler])
+    space = Params(x=Float(0, 1), y=Float(0, 1), kind=Branch(a=BOX, b=None))
+    optikit.minimize(lambda point: point["x"], space, "optuna:sampler=cmaes", budget=12)
+    assert "independent" not in caplog.text.lower()

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 
 import pytest
 import toy_program as toy
@@ -319,3 +320,24 @@ def test_rows_that_differ_only_in_an_id_are_warned_of(caplog):
     rows = [{"id": n, **toy.ROWS[n % 10]} for n in range(60)]
     evaluate(optikit.ProgramTask(toy.answer, rows, prompts=toy.PROMPTS, metric=toy.grade))
     assert "only in an id" in caplog.text
+
+
+@pytest.mark.parametrize("missing", [None, float("nan")])
+def test_a_variable_with_no_value_is_left_empty(missing):
+    sent = []
+    program = task(lambda row, llm: llm("ask", note=missing), prompts={"ask": "Read <{note}>."})
+    evaluate(program, model=lambda prompts: sent.extend(prompts) or ["1"] * len(prompts))
+    assert set(sent) == {"Read <>."}
+
+
+def test_rows_that_never_end_are_refused():
+    with pytest.raises(optikit.InputError, match="over the limit"):
+        optikit.ProgramTask(toy.answer, repeat("note"), prompts=toy.PROMPTS, metric=toy.grade)
+
+
+def test_a_row_may_lack_a_label_column_whose_name_has_a_space():
+    rows = [{"note": "note 99"}, *({"note": x["note"], "right answer": x["answer"]} for x in toy.ROWS)]
+    options = dict(prompts=toy.PROMPTS, metric="exact_match")
+    assert evaluate(optikit.ProgramTask(toy.answer, rows, label_column="right answer", **options)).finished
+    with pytest.raises(optikit.InputError, match="right anser"):
+        evaluate(optikit.ProgramTask(toy.answer, rows, label_column="right anser", **options))

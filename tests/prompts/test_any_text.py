@@ -8,6 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from optikit.models.json_replies import evident_answer, json_in
 from optikit.prompts.editors import editor_for
 from optikit.prompts.json_metrics import set_f1
 from optikit.prompts.phrases import load_splitter
@@ -64,3 +65,9 @@ def test_a_digit_that_python_may_not_know_is_no_other_number():
 
 def test_deeply_nested_json_has_no_labels():
     assert set_f1('{"a":' * 600 + "1" + "}" * 600, json.dumps(["a"])) == 0
+
+
+@pytest.mark.parametrize("levels", [101, 990, 5000])
+def test_json_that_is_nested_too_deeply_is_taken_for_text(levels):
+    assert list(json_in('{"answer": ' + "[" * levels + "]" * levels + "}")) == []
+    assert evident_answer(json.dumps({"answer": "[" * levels})) == "[" * levels
