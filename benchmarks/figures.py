@@ -131,7 +131,7 @@ def plot(lines: Sequence[Line], baseline: Line, file: Path) -> None:
         for place, line in enumerate(others):
             gain, colour = line.lead_over(baseline), COLOURS[line.uses]
             first = all(earlier.uses != line.uses for earlier in others[:place])
-            axes.plot([gain.low, gain.high], [place, place], color=colour)
+            axes.plot(np.array([gain.low, gain.high], float), [place, place], color=colour)
             axes.plot(gain.value, place, "o", color=colour, label=line.uses if first else None)
         axes.axvline(0, color="black", linewidth=0.8)
         axes.set_yticks(range(len(others)), [line.name for line in others])

@@ -21,6 +21,8 @@ class Lead:
     """The distance between the two, in the metric's units or, over several functions, in mean rank."""
     established: bool
     """Whether `best` beats every other method by more than chance."""
+    unbeaten: str | None
+    """The best of the methods that `best` does not beat by more than chance, if there is one."""
 
 
 def lead_of(
@@ -40,6 +42,5 @@ def lead_of(
         return None
     rounded = {name: float(f"{merit:.{DIGITS}g}") for name, merit in merits.items()}
     best, *others = sorted(rounded, key=lambda name: (-rounded[name], name != baseline))
-    p_values = (p_of(best, other) for other in others)
-    established = all(p is not None and p * len(others) < LEVEL for p in p_values)
-    return Lead(best, others[0], rounded[best] - rounded[others[0]], established)
+    unbeaten = next((x for x in others if (p := p_of(best, x)) is None or p * len(others) >= LEVEL), None)
+    return Lead(best, others[0], rounded[best] - rounded[others[0]], unbeaten is None, unbeaten)

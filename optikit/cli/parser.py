@@ -31,7 +31,7 @@ class Parser(argparse.ArgumentParser):
 class ShowVersion(argparse.Action):
     """Looks the version up only when it is asked for, since that would slow every command's start."""
 
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         from importlib.metadata import version
 
         print(f"optikit {version('optikit')}")

@@ -15,7 +15,7 @@ Stored = TypeVar("Stored")
 
 FORMAT = 1
 """The format of every stored file but a run's result. docs/formats.md says what raises a format."""
-RESULT_FORMAT = NEWEST_FORMAT = 2
+RESULT_FORMAT = 2
 """A reader of format 1 would take a chat prompt for plain text, and so must refuse today's results."""
 
 _canonical = json.JSONEncoder(sort_keys=True).encode
@@ -44,19 +44,19 @@ def write_whole(path: Path, text: str | bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def refuse_newer_format(path: Path, found: Json) -> None:
-    if found is not None and not (type(found) is int and found <= NEWEST_FORMAT):
+def refuse_newer_format(path: Path, found: Json, newest: int = FORMAT) -> None:
+    if found is not None and not (type(found) is int and found <= newest):
         raise NewerFormat(
-            f"{path} has format {found!r:.20}, and this optikit reads up to format {NEWEST_FORMAT}. "
+            f"{path} has format {found!r:.20}, and this optikit reads up to format {newest}. "
             "A newer version wrote it. Upgrade optikit from where you installed it."
         )
 
 
-def read_stored(path: Path, kind: type[Stored]) -> Stored:
+def read_stored(path: Path, kind: type[Stored], newest: int = FORMAT) -> Stored:
     """Read a JSON object that has a `format`, as a dataclass or a pydantic model."""
     try:
         content = dict(json.loads(path.read_bytes()))
-        refuse_newer_format(path, content.get("format"))
+        refuse_newer_format(path, content.get("format"), newest)
         return _adapter(kind).validate_python(content)
     except NewerFormat:
         raise

@@ -15,13 +15,19 @@ def comparison_verdict(table: Comparison) -> list[str]:
 
 def _sentences(table: Comparison, lead: Lead) -> Iterator[str]:
     best = next(row for row in table.rows if row.name == lead.best)
+    # One seed says nothing of what a method would find with another.
+    opening = "Verdict: on this seed," if len(table.seeds) == 1 else "Verdict:"
     if best.name == table.baseline:
-        yield f"Verdict: no method did better than {best.name}, which has {_standing(table, best)}."
+        yield f"{opening} no method beat {best.name}, which has {_standing(table, best)}."
     else:
-        yield f"Verdict: {best.name} did best, with {_standing(table, best)}."
+        yield f"{opening} {best.name} did best, with {_standing(table, best)}."
         yield from _against_the_baseline(table, best)
-    if lead.runner_up != table.baseline:
+    if lead.runner_up != table.baseline and lead.unbeaten in (None, lead.runner_up):
         yield _against_the_runner_up(table, lead, best)
+    elif lead.unbeaten not in (None, table.baseline):
+        yield f"Its first place is not established, since its lead over {lead.unbeaten} may be chance."
+    elif lead.unbeaten and _beats_the_baseline(best):
+        yield "Its first place among so many methods is not established."
     if left_out := [row.name for row in table.rows if not (row.mean or row.mean_rank)]:
         yield f"This leaves out {', '.join(left_out)}, for which some runs have no value."
 
@@ -34,13 +40,19 @@ def _standing(table: Comparison, row: Row) -> str:
     return f"a {mean}{what} of {number(table, row.mean.value)}"
 
 
-def _against_the_baseline(table: Comparison, row: Row) -> Iterator[str]:
+def _beats_the_baseline(row: Row) -> bool:
     if row.gain:
-        established = _is(row.gain.verdict == "better")
+        return row.gain.verdict == "better"
+    return row.sign_p_holm is not None and row.sign_p_holm < LEVEL and (row.wins or 0) > (row.losses or 0)
+
+
+def _against_the_baseline(table: Comparison, row: Row) -> Iterator[str]:
+    established = _is(_beats_the_baseline(row))
+    if row.gain:
         yield f"Its gain of {number(table, row.gain.value)} over {table.baseline} {established}."
     elif row.sign_p_holm is not None:
-        established = _is(row.sign_p_holm < LEVEL and (row.wins or 0) > (row.losses or 0))
-        yield f"It beats {table.baseline} on {row.wins} of them, and that gain {established}."
+        record = f"it wins on {row.wins} and loses on {row.losses}"
+        yield f"Against {table.baseline} {record}. A gain {established}."
 
 
 def _against_the_runner_up(table: Comparison, lead: Lead, best: Row) -> str:

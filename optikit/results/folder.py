@@ -223,7 +223,7 @@ def read_index(folder: Path) -> Index:
 
 
 def read_result(folder: Path) -> Result:
-    result = read_stored(folder / RESULT, Result)
+    result = read_stored(folder / RESULT, Result, RESULT_FORMAT)
     return replace(result, folder=str(folder), best=result.prompt or result.prompts or result.point)
 
 

@@ -67,7 +67,7 @@ def test_a_method_that_fits_nothing_gets_no_threshold():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(dict(metric="f1"), "--positive, one of: fine, fraud"), (dict(positive="frawd"), "no label 'frawd'")],
+    [(dict(metric="f1"), "--positive, as one of: fine, fraud"), (dict(positive="frawd"), "no label 'frawd'")],
 )
 def test_a_mistake_is_named(options, message):
     with pytest.raises(optikit.InputError, match=message):

@@ -43,7 +43,7 @@ def verdict(runs):
     return text[text.index("Verdict:") :].splitlines()
 
 
-BEST = "Verdict: race did best, with a test balanced accuracy of 80.0."
+BEST = "Verdict: on this seed, race did best, with a test balanced accuracy of 80.0."
 GAIN = "Its gain of 30.0 over no-search is established."
 LEAD = "Its lead of {} over the next best, grips, is {}."
 CHANCE = "not established, and may be chance"
@@ -61,7 +61,8 @@ CHANCE = "not established, and may be chance"
             100,
             90,
             [
-                "Verdict: no method did better than no-search, which has a test balanced accuracy of 50.0.",
+                "Verdict: on this seed, no method beat no-search, "
+                "which has a test balanced accuracy of 50.0.",
                 "It ties with grips.",
             ],
         ),
@@ -71,20 +72,44 @@ def test_a_comparison_ends_with_one_verdict(grips, race, expected):
     assert verdict([run("grips", grips), run("race", race), run("no-search", 100)]) == expected
 
 
+def test_a_gain_can_be_established_while_first_place_is_not():
+    runs = [run("no-search", 100), run("race", 106), *(run(name, 20) for name in "abcd")]
+    assert verdict(runs)[1:] == [
+        "Its gain of 3.0 over no-search is established.",
+        "Its first place among so many methods is not established.",
+    ]
+
+
+def test_the_verdict_names_the_method_that_is_not_beaten():
+    """Right on other rows than the rest, opro is harder to beat than the better grips."""
+    other_rows = (*["c"] * 96, *LABELS[96:])
+    runs = [
+        run("no-search", 20),
+        run("race", 120),
+        run("grips", 108),
+        run("opro", 104, test_predictions=other_rows),
+    ]
+    assert verdict(runs)[2:] == [
+        "Its first place is not established, since its lead over opro may be chance."
+    ]
+
+
 def test_the_verdict_names_the_methods_that_it_leaves_out_and_needs_two():
     failed = run("grips", 0, test_value=None, stop_reason=StopReason.FAILED)
     runs = [run("no-search", 100), failed, run("race", 160)]
     assert verdict(runs) == [BEST, GAIN, "This leaves out grips, for which some runs have no value."]
     assert "Verdict:" not in render(runs[:2]) and optikit.summarise(runs[:2])[0].lead is None
     [table] = json.loads(render(runs, "json"))["tables"]
-    assert table["lead"] == dict(best="race", runner_up="no-search", value=30, established=True)
+    assert table["lead"] == dict(
+        best="race", runner_up="no-search", value=30, established=True, unbeaten=None
+    )
 
 
 def test_many_functions_run_down_the_page_and_are_judged_by_rank():
     runs = on_functions(24, random=3, local=2, auto=1)
     assert verdict(runs) == [
-        "Verdict: auto did best, with a mean rank of 1.00 over 24 functions.",
-        "It beats random on 24 of them, and that gain is established.",
+        "Verdict: on this seed, auto did best, with a mean rank of 1.00 over 24 functions.",
+        "Against random it wins on 24 and loses on 0. A gain is established.",
         "Its lead of 1.00 in rank over the next best, local, is established.",
     ]
     assert re.search(r"^Function +random +local +auto\n.*\nf0 +3 +2 +1$", render(runs), re.MULTILINE)
@@ -94,7 +119,10 @@ def test_many_functions_run_down_the_page_and_are_judged_by_rank():
 
 
 def test_on_one_function_the_lowest_value_is_best():
-    assert verdict(on_functions(1, random=3, auto=1))[0] == "Verdict: auto did best, with a value of 1."
+    assert (
+        verdict(on_functions(1, random=3, auto=1))[0]
+        == "Verdict: on this seed, auto did best, with a value of 1."
+    )
 
 
 @pytest.mark.parametrize("errors", [[1, 1], [1, 1, 1, 1, 1], [0.1, 0.1, 3, 3, 3]])

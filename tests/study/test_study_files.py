@@ -139,7 +139,7 @@ TASK = 'tasks = "a.json"\n'
         (TASK + "seeds = true", "seeds is True"),
         (TASK + 'sampling = "papr"', "'balanced' or 'paper'"),
         (TASK + 'models = ["b"]', "Did you mean 'model'"),
-        (TASK + "format = 3\nnew_key = 1", "has format 3"),
+        (TASK + "format = 2\nnew_key = 1", "has format 2"),
         (TASK + 'methods = ["grisp"]', "Did you mean 'grips'?"),
         (TASK + 'methods = [{ method = "grips", baem = 2 }]', "Did you mean 'beam'?"),
         (TASK + 'methods = [{ method = "grips", beam = [] }]', "empty list"),
