@@ -20,6 +20,7 @@ from optikit.benchmarks.mock_server import MODEL, MockServer
 from optikit.cli.main import main
 from optikit.models import generation
 from optikit.models.checkpoint import Checkpoint
+from optikit.models.messages import Reply
 from optikit.prompts.paraphrase import helper_checkpoint
 from optikit.study import plan
 from optikit.tasks import catalogue
@@ -117,8 +118,13 @@ def made_small(tiny, plain_kernels, monkeypatch):
         return sweep(options | dict(budget=40, score_size=10, test_size=8))
 
     monkeypatch.setattr(plan, "sweep", small)
-    # A random model seldom ends a reply, so each paraphrase would run to its limit.
-    beams = generation.beams
+    # A random model seldom ends a reply, so each would run to its limit and be asked for again.
+    beams, write = generation.beams, generation.write
+
+    def write_briefly(network, tokenizer, prompts, _, *rest, **options):
+        return [Reply(reply) for reply in write(network, tokenizer, prompts, 3, *rest, **options)]
+
+    monkeypatch.setattr(generation, "write", write_briefly)
     monkeypatch.setattr(generation, "beams", lambda model, text, count, _: beams(model, text, count, 2))
     # The last paraphraser is kept by its name, which here stands for another model than in other tests.
     helper_checkpoint.cache_clear()
