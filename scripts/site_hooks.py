@@ -1,14 +1,19 @@
 """What MkDocs needs beside its settings to show the manual's pages well."""
 
 import re
+from typing import Any
 
 TABLE_ROW = re.compile(r"^\|.*", re.MULTILINE)
 CODE = re.compile("`[^`]+`")
 SHORT, LONG = 24, 60
+# Their tables need the room that the table of contents would take.
+WIDE_PAGES = ("results.md", "function-results.md")
 
 
-def on_page_markdown(markdown: str, **_: object) -> str:
+def on_page_markdown(markdown: str, page: Any, **_: object) -> str:
     """GitHub needs a backslash before a bar in a table's code, and MkDocs would show it."""
+    if page.file.src_uri in WIDE_PAGES:
+        page.meta["hide"] = ["toc"]
     return TABLE_ROW.sub(lambda row: CODE.sub(lambda code: code[0].replace("\\|", "|"), row[0]), markdown)
 
 
