@@ -27,6 +27,8 @@ class Calibrate(PromptMethod):
     does harm, which can happen with many labels and few examples of each.
     """
 
+    needs = "a task with a fixed set of labels"
+
     fit: Literal["offsets", "readout", "states", "content-free"] = "offsets"
     """What is added to each label's log-probability. `offsets` adds a constant that is fitted by logistic
     loss. In that fit every label weighs the same, unless it has fewer than three examples. `readout` also

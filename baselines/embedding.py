@@ -16,7 +16,7 @@ class Embedding(PromptMethod):
     out whether your task needs a language model at all.
     """
 
-    needs = "a labelled task, and its own model"
+    needs = "a task with a fixed set of labels, and its own model"
 
     model: str = DEFAULT_ENCODER
     """The name or folder of a sentence encoder, or of any encoder-only model. A text's vector is the mean of

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class TrainedMethod(PromptMethod):
-    needs = "a labelled task, and a local model to take gradients through"
+    needs = "a task with a fixed set of labels, and a local model to take gradients through"
     kind: ClassVar[str]
     reads_first: ClassVar[bool] = False
     """Whether the model reads its training rows once before it learns."""

@@ -142,7 +142,7 @@ class Encoder(TrainedMethod):
     """
 
     kind = "encoder"
-    needs = "a labelled task, and its own model"
+    needs = "a task with a fixed set of labels, and its own model"
 
     model: str = "distilbert/distilbert-base-uncased"
     """The name or folder of an encoder-only model."""
