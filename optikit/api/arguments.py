@@ -61,7 +61,8 @@ class MethodArgument(Options):
 
     method: Annotated[MethodSource | None, Option("SPEC", str)] = Field(default=None, kw_only=False)
     """A name from `optikit methods` or file.py:Class, with any options, as in grips:beam=5. In Python it may
-    also be a class or an instance. The default is race, and for a function optuna."""
+    also be a class or an instance. The default is race. For a built-in function such as sphere it is
+    optuna."""
 
 
 class SeedArgument(Options):

@@ -15,6 +15,8 @@ from optikit.report.candidates import describe_step, show_candidate
 from optikit.report.numbers import duration
 from optikit.report.text import console, plain
 
+OWN_SCORE = "the same prompt, by the method's own measure"
+
 
 class LiveLine(logging.Handler):
     """One line that is redrawn in a terminal. In a pipe, a line for each new best."""
@@ -42,8 +44,9 @@ class LiveLine(logging.Handler):
             line = f"  {progress.spent.queries:>6,} queries  score {progress.score:.{places}f}"
             # GrIPS, for one, adds a bonus to the score of the prompt that it starts from.
             same = previous and previous.score is not None and previous.incumbent.candidate == best.candidate
-            change = ["no change, as the method scores it"] if same else map(describe_step, best.steps[-1:])
-            self.console.print(plain("  ".join([line, *change])), soft_wrap=True)
+            change = [OWN_SCORE] if same else map(describe_step, best.steps[-1:])
+            if not (same and previous and previous.score == progress.score):
+                self.console.print(plain("  ".join([line, *change])), soft_wrap=True)
         if progress.ended:
             del self._running[title]
         if len(self._running) > 1:

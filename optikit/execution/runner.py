@@ -113,7 +113,8 @@ def _open(study: Study, folder: StudyFolder, jobs: list[Job], read: dict[Cell, R
             if study.reuses
             else "Since new answers were asked for,"
         )
-        log.warning("%s stored runs are made again: %d. The first is kept as %s", why, len(moved), moved[0])
+        runs = "1 stored run is" if len(moved) == 1 else f"{len(moved):,} stored runs are"
+        log.warning("%s %s made again. The first is kept as %s", why, runs, moved[0])
     for job in jobs:
         if job.folder and study.fresh:
             append_records(job.folder / FRESH, {})  # So that it passes over the cache when it resumes too.

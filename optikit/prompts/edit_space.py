@@ -1,5 +1,6 @@
 """GrIPS's neighbourhood: the prompts that lie a few phrase edits away."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -46,6 +47,8 @@ class EditSpace(Space):
     whole_prompt: bool = False
     original: str | None = None
     """The instruction that the prompt's was made from, which decides whether it is edited as prose."""
+    closes_up: bool = False
+    """Whether a deleted sentence takes its full stop with it. GrIPS leaves the stop behind."""
 
     @property
     def start(self) -> Draft:
@@ -133,7 +136,7 @@ class EditSpace(Space):
             return self._edit_block(point, kind, phrase, rng)
         parts, deleted, step = self._parts(point), point.deleted, {"edit": kind, "phrase": phrase}
         if kind == "del":
-            texts = [editor.replace(text, {phrase: None}) for editor, text in parts]
+            texts = [editor.replace(text, {self._gone(text, phrase): None}) for editor, text in parts]
             deleted = tuple(dict.fromkeys([*deleted, phrase]))
         elif kind == "swap":
             step["with"] = other = _draw([other for other in self.phrases(point) if other != phrase], rng)
@@ -147,6 +150,11 @@ class EditSpace(Space):
             texts[part] = self._editors[part].insert(texts[part], position, phrase)
             deleted = tuple(other for other in deleted if other != phrase)
         return Draft(tuple(texts), deleted, (*point.steps, step))
+
+    def _gone(self, text: str, phrase: str) -> str:
+        """Return what leaves the text when the phrase is deleted."""
+        sentence = rf"(?:^|[.!?]\s|[。！？])\s*({re.escape(phrase)}(?:[.!?](?!\S)|[。！？]))"
+        return found[1] if self.closes_up and (found := re.search(sentence, text, re.MULTILINE)) else phrase
 
     def _edit_block(self, point: Draft, kind: EditKind, block: Block, rng: Generator) -> Draft:
         """Delete the block, or swap it with a sibling. It is no phrase, so `add` does not bring it back."""

@@ -46,10 +46,11 @@ class PromptOptions(Options):
 
     mode: Mode | None = None
     """What the prompt contains: the instruction, the instruction and some solved examples, or examples alone.
-    The default is the instruction, with examples if shots is above 0."""
+    The default is the instruction, with examples if you ask for some shots."""
     shots: Annotated[int | None, Field(ge=0)] = None
-    """The number of solved examples that the prompt shows. They are taken from the score set. The default is
-    0, or 4 if mode includes examples."""
+    """The number of solved examples that the prompt starts with, which are taken from the score set. If it is
+    not given, the prompt starts with none, or with 4 in a mode with examples, and race may add some. With 0,
+    race adds none."""
     start: Start | None = None
     """The instruction to begin from. task, the default, is your own. agnostic is a generic sentence that only
     lists the labels."""
@@ -83,7 +84,7 @@ class JudgeOptions(Options):
     judge_model: Annotated[
         SkipValidation[ModelSource | None], Option("NAME", str, locate=beside_if_there)
     ] = None
-    """The model that grades replies for the metric. It takes the same values as model. openai:NAME is on the
+    """The model that grades replies for the metric. It is named as the main model is. openai:NAME is on the
     main model's server, unless the judge has its own. The default is the main model."""
     judge_base_url: Annotated[str | None, Option("URL", stored=False)] = None
     """The address of the judge's server, if it is not the main model's."""
@@ -91,7 +92,7 @@ class JudgeOptions(Options):
     """The environment variable that holds the key for the judge's server. The default is OPENAI_API_KEY."""
     judge_input_price: Price = None
     """The price of a million tokens that the judge reads. On the main model's server, the default is
-    input_price."""
+    that model's price."""
     judge_output_price: Price = None
     """The price of a million tokens that the judge writes."""
 

@@ -20,7 +20,8 @@ def _sentences(table: Comparison, lead: Lead) -> Iterator[str]:
     if best.name == table.baseline:
         yield f"{opening} no method beat {best.name}, which has {_standing(table, best)}."
     else:
-        yield f"{opening} {best.name} did best, with {_standing(table, best)}."
+        place = "did best" if lead.value else "shares first place"
+        yield f"{opening} {best.name} {place}, with {_standing(table, best)}."
         yield from _against_the_baseline(table, best)
     if lead.runner_up != table.baseline and lead.unbeaten in (None, lead.runner_up):
         yield _against_the_runner_up(table, lead, best)
@@ -52,7 +53,7 @@ def _against_the_baseline(table: Comparison, row: Row) -> Iterator[str]:
         yield f"Its gain of {number(table, row.gain.value)} over {table.baseline} {established}."
     elif row.sign_p_holm is not None:
         record = f"it wins on {row.wins} and loses on {row.losses}"
-        yield f"Against {table.baseline} {record}. A gain {established}."
+        yield f"Against {table.baseline} {record}. An overall gain {established}."
 
 
 def _against_the_runner_up(table: Comparison, lead: Lead, best: Row) -> str:

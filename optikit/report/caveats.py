@@ -50,5 +50,5 @@ def only_in_messages(run: Result) -> str | None:
             or (prompt.template, prompt.conversation) != (run.start.template, run.start.conversation)
         )
     ):
-        return "The prompt has more than this one message. To get them all, export it with --format messages."
+        return "This is only one of the prompt's messages. To get them all, export it with --format messages."
     return None

@@ -17,7 +17,7 @@ MARGIN_OF_ERROR = "± (95%)"
 SPENT = {
     "queries": "Queries",
     "tokens": "Tokens",
-    "total_tokens": "All tokens",
+    "total_tokens": "Uncached tokens",
     "helper_calls": "Helper calls",
     "seconds": "Seconds",
     "money": "Money",
@@ -121,7 +121,7 @@ def _gains(table: Comparison) -> Sheet:
             "such studies."
         )
     if several:
-        notes.append("W/T/L counts the tasks on which the method wins, ties and loses.")
+        notes.append("W/T/L counts the tasks on which the method wins, ties and loses, by any margin.")
     if any(row.gain is None for row in others):
         notes.append("A method has no gain if a run of it or of the baseline has no value.")
     return Sheet(
@@ -155,7 +155,7 @@ def _gains_by_task(table: Comparison) -> Sheet:
     notes = [
         *_notes_on_the_test(table),
         "Functions share no scale, so each is tested apart. A * marks a difference that is established.",
-        "W/T/L counts the functions on which the method wins, ties and loses.",
+        "W/T/L counts the functions on which the method wins, ties and loses, by any margin.",
     ]
     return Sheet(f"Gain over {table.baseline}", ["Method", *table.tasks, "W/T/L"], rows, notes)
 
@@ -191,8 +191,8 @@ def _spend(table: Comparison) -> Sheet:
         for row in table.rows
     ]
     notes = {
-        "All tokens": "Tokens counts the search's prompts. All tokens adds replies, helpers and the test, "
-        "unless cached.",
+        "Uncached tokens": "Tokens counts the prompts that the search scored. Uncached tokens counts all "
+        "that the models really read and wrote, with helpers and the test.",
         "Trained": "Trained is the number of parameters that were trained.",
         "Gap": "Gap is the value on the score set minus that on the test set. It is large if a method fits "
         "those rows better than new ones, as a readout usually does.",

@@ -8,14 +8,14 @@ from optikit.results.result import Result
 def coverage_sheet(confidence: Confidence, weighted: bool) -> Sheet:
     rows = [[f"{x.answered:.0f}%", f"{x.accuracy:.1f}", f"{x.confidence:.4f}"] for x in confidence.coverage]
     notes = [
-        "The model answers its most confident rows. `optikit predict --probabilities` gives the confidence.",
+        "`optikit predict --probabilities` gives each row's confidence, so a person can check the rest.",
         f"Confidence and accuracy differ by {confidence.error:.3f} on average (the calibration error), "
-        f"and by {confidence.raw_error:.3f} before calibration.",
+        f"and by {confidence.raw_error:.3f} before the probabilities were rescaled.",
         *["The rows are weighted to the file's own mix."] * weighted,
     ]
     return Sheet(
-        "If a person checks the least confident rows",
-        ["Answered", "Accuracy", "Least confidence"],
+        "Accuracy if the model answers only its most confident rows",
+        ["Share answered", "Accuracy", "Least confidence"],
         rows,
         notes,
     )

@@ -59,7 +59,8 @@ def _latex_table(sheet: Sheet, setting: str) -> str:
         figures = (re.sub(r"(?<!\S)-(?=\d)", "$-$", text(cell)) for cell in cells[1:])
         return " & ".join([text(cells[0]), *figures]) + r" \\"
 
-    caption = " ".join([f"{sheet.title} ({setting}).", *sheet.notes, *sheet.conclusions])
+    # The verdict is left out, since a paper draws its conclusions in its own words.
+    caption = " ".join([f"{sheet.title} ({setting}).", *sheet.notes])
     return "\n".join(
         [
             r"\begin{table}[htbp]",

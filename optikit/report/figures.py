@@ -85,7 +85,9 @@ def figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         yield "Other model", f"{result.model} answers here. The start was tested on {result.in_place_of}"
     advice = STOPS.get(result.stop_reason)
     if result.planned_by_budget and result.stop_reason == StopReason.BUDGET:
-        advice = "This method plans by its budget, so a larger one starts a new run."
+        advice = (
+            "No further step fits. This method plans by its budget, so with a larger budget it starts again."
+        )
     if not (result.given and result.finished):
         yield "Stopped", " ".join(filter(None, [f"{result.stop_reason}.", result.message, advice]))
 

@@ -3,15 +3,19 @@
 from rich.console import Console
 from rich.padding import Padding
 
+from optikit.core.method import Method
 from optikit.core.storage import Json
 from optikit.report.text import Trimmed, facts, heading, plain
 
 
 def show_methods(console: Console, methods: list[Json]) -> None:
-    console.print("Choose one with --method NAME, or --method NAME:key=value,key=value.")
+    if len(methods) > 1:
+        console.print("Choose one with --method NAME, or --method NAME:key=value,key=value.")
     for method in methods:
         console.print(heading(method["name"]), plain(method["summary"]), sep="\n")
-        if method["needs"]:
+        if method["needs"] == Method.needs:
+            console.print("It works on any problem.")
+        elif method["needs"]:
             console.print(plain(f"Needs {method['needs']}."))
         if method["options"]:
             console.print(Trimmed(Padding.indent(facts(map(_option_row, method["options"])), 2)))

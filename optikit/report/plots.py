@@ -129,7 +129,9 @@ def _curves(figure: "Figure", table: Comparison) -> str | None:
     _legend(figure, lines, max(3.4, 2.2 * down))
     figure.supylabel("Value" if table.numeric else f"Score set's {_label(table.metric_words)}")
     some = f", on the first {MAX_PANELS} tasks" * (len(table.tasks) > MAX_PANELS)
-    return f"Best score against queries spent, mean over seeds{some}"
+    fitted = any(run.uses in ("offsets", "readout") for run in table.runs)
+    crossed = ". A fitted result's score is cross-validated" * fitted
+    return f"Best score against queries spent, mean over seeds{some}{crossed}"
 
 
 def _targets(figure: "Figure", table: Comparison) -> str | None:

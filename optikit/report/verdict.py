@@ -38,7 +38,14 @@ def verdict(run: Result) -> str | None:
     if run.gain_established:
         how = "the result through `optikit predict`" if not_carried(run) else f"the {new}"
         how += ", with their examples" * bool(run.program and only_in_messages(run))
-        return f"{gain} It is established: use {how}."
+        caution = " Read the new wording first, since an edit can garble it." * _is_reworded(run)
+        return f"{gain} It is established: use {how}.{caution}"
     if run.gain_interval and run.gain_interval[1] < 0:
         return f"{gain} The {new} {'are' if run.program else 'is'} worse: keep the original."
     return f"{gain} It is not established, and may be chance: keep the original."
+
+
+def _is_reworded(run: Result) -> bool:
+    if run.program and run.start_program:
+        return run.program.texts != run.start_program.texts
+    return bool(run.prompt and run.start and run.prompt.instruction != run.start.instruction)

@@ -67,7 +67,9 @@ class ProgramMoves:
         view, rng = OnePrompt.of(self._problem, program, name), self._run.rng
         split = load_splitter("phrase" if rng.integers(2) else "sentence")
         original = self._problem.start[name].instruction
-        space = EditSpace(view.start, split, lambda _: (), view.fits, ("del", "swap"), original=original)
+        space = EditSpace(
+            view.start, split, lambda _: (), view.fits, ("del", "swap"), original=original, closes_up=True
+        )
         if not (draft := space.neighbour(space.start, rng)):
             return None
         return view.program_with(space.decode(draft)), [{"prompt": name, **draft.steps[0]}]

@@ -62,7 +62,7 @@ def test_the_command_adds_a_confidence_and_each_labels_probability(run, server):
         "--base-url",
         server.url,
     )[1]
-    assert "If a person checks the least confident rows" in out
+    assert "Accuracy if the model answers only its most confident rows" in out
     Path("rows.csv").write_text("id,text\n1,odd ticket 7\n2,\n3,odd ticket 7\n")
     first, empty, again = csv.DictReader(io.StringIO(run("predict o rows.csv --probabilities")[1]))
     assert list(first) == ["id", "text", "prediction", "confidence", "probability_fine", "probability_fraud"]

@@ -22,7 +22,7 @@ def test_an_encoders_result_is_checked_with_no_language_model(tiny, tmp_path, ru
     (tmp_path / "rows.csv").write_text("text,label\nrain 77,bad\nsun 78,good\n")
     status, out, _ = run("evaluate rows.csv --result best --fail-under 100")
     assert status == 0 and f"best on rows ({tiny('bert')})" in out
-    assert "no tokens, since no language model is asked" in out and "least confident rows" in out
+    assert "no tokens, since no language model is asked" in out and "most confident rows" in out
     assert "Definition:" not in stored._repr_html_()
 
 

@@ -68,6 +68,18 @@ def test_add_is_drawn_only_while_the_pool_holds_something():
     assert all(shorter.deleted[0] in point.texts[0] and not point.deleted for point in added)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Be kind. Read it! Say yes.", {"Read it! Say yes.", "Be kind. Say yes.", "Be kind. Read it!"}),
+        ("请阅读。请回答。", {"请阅读。", "请回答。"}),
+    ],
+)
+def test_a_deleted_sentence_can_take_its_full_stop_with_it(text, expected):
+    edit_space = space(text, "sentence", kinds=("del",), closes_up=True)
+    assert {point.texts[0] for point in neighbours(edit_space)} == expected
+
+
 def test_each_base_keeps_its_own_deleted_pool():
     edit_space = space(kinds=("del", "add"))
     bases = {point.deleted: point for point in neighbours(edit_space)}

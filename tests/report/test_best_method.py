@@ -56,7 +56,7 @@ CHANCE = "not established, and may be chance"
         (158, 160, [BEST, GAIN, LEAD.format("1.0", CHANCE)]),
         (90, 160, [BEST, GAIN]),
         (90, 102, [BEST.replace("80.0", "51.0"), f"Its gain of 1.0 over no-search is {CHANCE}."]),
-        (160, 160, [BEST.replace("race", "grips"), GAIN, "It ties with race."]),
+        (160, 160, [BEST.replace("race did best", "grips shares first place"), GAIN, "It ties with race."]),
         (
             100,
             90,
@@ -109,7 +109,7 @@ def test_many_functions_run_down_the_page_and_are_judged_by_rank():
     runs = on_functions(24, random=3, local=2, auto=1)
     assert verdict(runs) == [
         "Verdict: on this seed, auto did best, with a mean rank of 1.00 over 24 functions.",
-        "Against random it wins on 24 and loses on 0. A gain is established.",
+        "Against random it wins on 24 and loses on 0. An overall gain is established.",
         "Its lead of 1.00 in rank over the next best, local, is established.",
     ]
     assert re.search(r"^Function +random +local +auto\n.*\nf0 +3 +2 +1$", render(runs), re.MULTILINE)
