@@ -69,10 +69,11 @@ def test_optimize_ends_with_recalls_confusions_changes_and_a_verdict(optimized):
         "good 0 20",
         "Before good",
     } <= set(lines)
-    assert (
-        lines[-1].endswith("is +50.0 (95% interval +33.2 to +58.4). It is established: use the new prompt.")
-        and "Scored by parsing the reply" in lines
+    assert lines[-1].endswith(
+        "is +50.0 (95% interval +33.2 to +58.4). It is established: use the new prompt. "
+        "Read the new wording first, since an edit can garble it."
     )
+    assert "Scored by parsing the reply" in lines
 
 
 def test_a_gain_that_may_be_chance_advises_keeping_the_original(run, monkeypatch):
