@@ -114,7 +114,7 @@ def _open(study: Study, folder: StudyFolder, jobs: list[Job], read: dict[Cell, R
             else "Since new answers were asked for,"
         )
         runs = "1 stored run is" if len(moved) == 1 else f"{len(moved):,} stored runs are"
-        log.warning("%s %s made again. The first is kept as %s", why, runs, moved[0])
+        log.warning("%s %s made again. The first old run is kept as %s", why, runs, moved[0])
     for job in jobs:
         if job.folder and study.fresh:
             append_records(job.folder / FRESH, {})  # So that it passes over the cache when it resumes too.

@@ -70,7 +70,7 @@ def test_another_packages_methods_load_as_ours_do(tmp_path, monkeypatch, caplog)
     assert not warnings() and not warnings()
     (tmp_path / "theirs.py").write_text((tmp_path / "theirs.py").read_text().replace("= 1", "= 22"))
     del sys.modules["theirs"]
-    assert "runs are made again" in warnings() and not warnings()
+    assert "1 stored run is made again" in warnings() and not warnings()
     [file] = tmp_path.glob("runs/runs/*/*/seed-0/result.json")
     file.write_text(file.read_text().replace('"naps": 22', '"naps": 1'))
     assert "default for naps of idle has changed" in warnings()
