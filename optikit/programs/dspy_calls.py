@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any, NoReturn
+from weakref import WeakSet
 
 import dspy
 from dspy import lm15
 from dspy.utils.callback import BaseCallback
+from tqdm import tqdm
 
 from optikit.core.errors import Outage
 from optikit.models.awaiting import Threads
@@ -19,6 +21,15 @@ from optikit.programs.rows import plain
 
 PROMPT_NAME = "_optikit_prompt"
 """The attribute that names a predictor's prompt. It outlasts the copies that BestOfN and Refine make."""
+
+
+class _ProgressBars(WeakSet[Any]):
+    """dspy.Parallel empties tqdm's set of bars, and another row that was just making its bar would raise."""
+
+    remove = WeakSet.discard
+
+
+tqdm._instances = _ProgressBars(tqdm._instances)
 
 
 class MeteredLM(dspy.BaseLM):

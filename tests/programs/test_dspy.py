@@ -15,6 +15,7 @@ import toy_program as toy
 from dspy.clients import base_lm, model_metadata
 from dspy.evaluate import SemanticF1, answer_exact_match
 from dspy.utils import DummyLM
+from tqdm import tqdm
 
 import optikit
 from optikit.benchmarks.mock_server import MODEL, MockServer
@@ -227,6 +228,16 @@ def test_async_and_parallel_calls_are_metered_and_limited(methods, usual, monkey
         result = toy.evaluate(task(module), model=MODEL, base_url=mock.url)
     assert result.test_value_parts == usual and result.total_tokens == mock.read + mock.written
     assert "more than 1 calls" in failure_of(task(module, max_calls=1))
+
+
+def test_a_row_survives_another_rows_parallel_calls_while_it_makes_a_progress_bar(usual):
+    def forward(self, note):
+        bar = tqdm.__new__(tqdm)
+        answer = in_parallel(self, note)
+        bar.__init__(disable=True)
+        return answer
+
+    assert toy.evaluate(task(notes_with(forward=forward))).test_value_parts == usual
 
 
 @pytest.mark.filterwarnings("ignore:dspy.TwoStepAdapter is deprecated")
