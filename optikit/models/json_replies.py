@@ -58,7 +58,9 @@ def json_in(text: str) -> Iterator[Embedded]:
 
 
 def _decoded(text: str) -> Any:
-    if any(depth > MOST_LEVELS for depth in accumulate(map(_step, _PIECE.finditer(text)))):
+    # Every reply comes here, and nearly all have too few brackets to need the slow walk.
+    could_be_deep = text.count("{") + text.count("[") > MOST_LEVELS
+    if could_be_deep and any(depth > MOST_LEVELS for depth in accumulate(map(_step, _PIECE.finditer(text)))):
         raise ValueError("The JSON is too deeply nested.")
     return json.loads(text, strict=False)
 

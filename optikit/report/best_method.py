@@ -41,10 +41,15 @@ def _standing(table: Comparison, row: Row) -> str:
     return f"a {mean}{what} of {number(table, row.mean.value)}"
 
 
+def sign_verdict(row: Row) -> str | None:
+    """Return what the sign test over several functions says of a method against the baseline."""
+    if row.sign_p_holm is None or row.wins is None or row.losses is None:
+        return None
+    return "unclear" if row.sign_p_holm >= LEVEL else "better" if row.wins > row.losses else "worse"
+
+
 def _beats_the_baseline(row: Row) -> bool:
-    if row.gain:
-        return row.gain.verdict == "better"
-    return row.sign_p_holm is not None and row.sign_p_holm < LEVEL and (row.wins or 0) > (row.losses or 0)
+    return (row.gain.verdict if row.gain else sign_verdict(row)) == "better"
 
 
 def _against_the_baseline(table: Comparison, row: Row) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from optikit.analysis.comparison import Comparison, Gain, Row
 from optikit.analysis.statistics import LEVEL, POWER
-from optikit.report.best_method import comparison_verdict
+from optikit.report.best_method import comparison_verdict, sign_verdict
 from optikit.report.names import short_names, table_title
 from optikit.report.numbers import number, p_value
 from optikit.report.real_mix import real_mix_table
@@ -161,13 +161,11 @@ def _gains_by_task(table: Comparison) -> Sheet:
 
 
 def _ranks(table: Comparison) -> Sheet:
-    def verdict(row: Row) -> str:
-        if row.sign_p_holm is None or row.wins is None or row.losses is None:
-            return NONE
-        return "unclear" if row.sign_p_holm >= LEVEL else "better" if row.wins > row.losses else "worse"
-
     ranked = sorted((row for row in table.rows if row.mean_rank), key=lambda row: row.mean_rank or 0)
-    rows = [[x.name, f"{x.mean_rank:.2f}", _record(x), p_value(x.sign_p_holm), verdict(x)] for x in ranked]
+    rows = [
+        [x.name, f"{x.mean_rank:.2f}", _record(x), p_value(x.sign_p_holm), sign_verdict(x) or NONE]
+        for x in ranked
+    ]
     notes = [
         "The best method on a function has rank 1.",
         f"Friedman's test of whether the methods differ at all gives p {p_value(ranked[0].friedman_p)}.",
