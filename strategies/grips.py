@@ -13,15 +13,15 @@ from optikit.core.run import Run
 from optikit.prompts.checks import require_queries
 from optikit.prompts.edit_space import ALL_EDITS, Draft, EditKind, EditSpace
 from optikit.prompts.label_metrics import PAPER_ALPHA
-from optikit.prompts.method import PromptMethod
 from optikit.prompts.phrases import Level, Parser, load_splitter
 from optikit.prompts.problem import PromptProblem
 from optikit.prompts.prompt import Prompt
 
+from .layout import LaidOut
 from .rules import LocalSearch
 
 
-class Grips(LocalSearch, PromptMethod):
+class Grips(LocalSearch, LaidOut):
     """Improves the instruction by deleting, swapping, paraphrasing and adding phrases.
 
     This is GrIPS (Prasad et al. 2023). Each iteration scores a few edited instructions, and moves to the best

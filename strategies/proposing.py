@@ -3,7 +3,6 @@
 import logging
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Literal
 
 from optikit.core.budget import Budget
 from optikit.core.errors import Refused
@@ -14,14 +13,13 @@ from optikit.core.storage import Json
 from optikit.models.base import estimated_tokens
 from optikit.programs.problem import ProgramProblem
 from optikit.prompts.checks import require_queries
-from optikit.prompts.method import PromptMethod
 from optikit.prompts.problem import PromptProblem
-from optikit.prompts.prompt import NO_WORDS, Prompt, Template
+from optikit.prompts.prompt import Prompt
 from optikit.prompts.proposals import mended
 from optikit.prompts.proposer import PROPOSER_CALLS
-from optikit.tasks.conversation import AS_SYSTEM_MESSAGE, INPUT
 from optikit.tasks.task import Example
-from optikit.tasks.variables import variables_in
+
+from .layout import LaidOut
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +29,7 @@ SHOWN_CHARACTERS = 1000
 USUAL_PROPOSAL_TOKENS = 1024
 
 
-class Proposing(PromptMethod):
+class Proposing(LaidOut):
     needs = "a labelled task with an instruction, and a model that proposes"
 
     proposer: str | None = None
@@ -41,15 +39,6 @@ class Proposing(PromptMethod):
     `--max-helper-calls`. Any helper but a function samples at temperature 1, and a causal model without a
     chat template writes only one line.
     """
-    layout: Literal["task", "chat"] = "task"
-    """How the prompt is laid out. `task` keeps the task's own layout. `chat` sends the instruction as the
-    system message and any examples as turns, which suits a chat model. Those are the messages of
-    `--search-system`, but for this method alone, so its gain is measured from the start in that layout.
-    `chat` cannot be combined with `--system`.
-    """
-
-    def pose(self, problem: PromptProblem, seed: int) -> PromptProblem:
-        return super().pose(self._laid_out(problem), seed)
 
     def check(self, problem: Problem, budget: Budget) -> None:
         require_queries(budget, 2 * len(problem.examples), "scoring the start and one candidate")
@@ -74,23 +63,6 @@ class Proposing(PromptMethod):
     def _advice_if_no_proposal(self, run: Run) -> str | None:
         scored_none = run.spent.helper_calls and run.spent.queries == len(run.problem.examples)
         return "Set the option proposer to a stronger model." if scored_none else None
-
-    def _laid_out(self, problem: PromptProblem) -> PromptProblem:
-        start = problem.start
-        if self.layout == "task" or start.conversation:
-            return problem
-        if problem.has_system_message:
-            raise Refused(
-                "layout=chat makes the instruction the system message, but --system already gives one. "
-                "Remove one of the two."
-            )
-        if INPUT in variables_in(start.instruction):
-            raise Refused(
-                f"With layout=chat, the row would fill the {{{INPUT}}} in your instruction. Remove layout, "
-                "or reword the instruction."
-            )
-        template = NO_WORDS if start.template == Template() else start.template
-        return replace(problem, start=replace(start, template=template, conversation=AS_SYSTEM_MESSAGE))
 
     def _helper(self, problem: PromptProblem | ProgramProblem) -> Helper:
         """Return the proposer. A reply may fill a quarter of the context, and twice the instruction."""

@@ -196,9 +196,9 @@ def needs_turns(messages):
     return "bad" if len(messages) > 2 and "rain" in messages[-1]["content"] else "good"
 
 
-@pytest.mark.parametrize("method", [*RIVALS, "gepa", "opro"])
+@pytest.mark.parametrize("method", [*RIVALS, "gepa", "opro", "grips"])
 def test_the_chat_layout_is_that_of_a_searched_system_message(method, helper):
-    spec = f"{method}:shots=2,{helper(HINT)}"
+    spec = f"{method}:shots=2,{'level=word,edits=swap' if method == 'grips' else helper(HINT)}"
     result = optimize(f"{spec},layout=chat", needs_turns, budget=60)
     messages = result.prompt.messages("sun")
     assert [message["role"] for message in messages[:4]] == ["system", "user", "assistant", "user"]

@@ -13,6 +13,7 @@ FOR_FUNCTIONS = ["auto", "scipy"]
 VARIANTS = [
     "grips:beam=2,restart=true",
     "grips:anneal=true",
+    "grips:layout=chat,shots=2",
     "local:beam=2",
     "race:moves=propose+examples+labels,fit=none",
     "race:revision=1",
