@@ -8,6 +8,7 @@ from dataclasses import replace
 from statistics import fmean
 
 import optikit
+from optikit.models.base import DEFAULT_MODEL
 from optikit.tasks.split import split_task
 
 TASKS = ("task109", "task843")
@@ -32,13 +33,16 @@ def without_test_rows(task: optikit.Task) -> optikit.Task:
 def main() -> None:
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("methods", nargs="*", default=list(RATES))
+    flags.add_argument("--model", default=DEFAULT_MODEL)
+    flags.add_argument("--tasks", nargs="+", default=TASKS)
+    flags.add_argument("--rates", nargs="+", type=float, help="The default rates suit FLAN-T5-small.")
     flags.add_argument("--data-dir")
     flags.add_argument("--out", required=True)
     given = flags.parse_args()
-    tasks = [without_test_rows(optikit.load_task(name, data_dir=given.data_dir)) for name in TASKS]
-    model = optikit.load_model()
+    tasks = [without_test_rows(optikit.load_task(name, data_dir=given.data_dir)) for name in given.tasks]
+    model = optikit.load_model(given.model)
     for method in given.methods:
-        for rate in RATES[method]:
+        for rate in given.rates or RATES[method]:
             spec = f"{method}{',' if ':' in method else ':'}learning_rate={rate}"
             runs = optikit.compare(
                 tasks, spec, model=model, budget=BUDGET, test_size=CHECK_SIZE, out=given.out
