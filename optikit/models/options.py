@@ -86,10 +86,15 @@ class HelperOptions(Options):
     method. The default is the main model's price."""
     helper_output_price: Price = None
     """The price of a million output tokens of a helper. The default is the main model's price."""
+    helper_timeout: Annotated[float | None, Field(gt=0), Option("S", stored=False)] = None
+    """The most seconds to wait for one reply of a served helper. The default is the main model's timeout."""
 
     def helper_prices(self) -> dict[str, float | None]:
-        """Return the `ServerOptions` in which a helper differs from the task's model."""
         return prices_of("helper", self.helper_input_price, self.helper_output_price)
+
+    def helper_options(self) -> dict[str, float | None]:
+        """Return the `ServerOptions` in which a helper differs from the task's model."""
+        return self.helper_prices() | ({"timeout": self.helper_timeout} if self.helper_timeout else {})
 
 
 def prices_of(whom: str, read: float | None, written: float | None) -> dict[str, float | None]:

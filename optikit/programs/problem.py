@@ -25,7 +25,7 @@ class ProgramProblem(Problem[Program, Example]):
     """Whether the program calls `llm`. With a client of its own, no call is seen, and none can be shown."""
     _model: Model = field(repr=False)
     device: str = "auto"
-    _helper_prices: dict[str, float | None] = field(default_factory=dict, repr=False)
+    _helper_options: dict[str, float | None] = field(default_factory=dict, repr=False)
     max_prompt_tokens: int | None = field(default=None, kw_only=True)
 
     def score(self, candidate: Program, examples: Sequence[Example], outputs: Sequence[Json]) -> float:
@@ -33,7 +33,7 @@ class ProgramProblem(Problem[Program, Example]):
 
     @property
     def helpers(self) -> Helpers:
-        return Helpers(self._model, self.device, self._helper_prices)
+        return Helpers(self._model, self.device, self._helper_options)
 
     @property
     def is_local(self) -> bool:

@@ -53,7 +53,7 @@ class OnePrompt(PromptProblem):
         return cls(
             *(start, problem.examples, problem.task, (), problem._model, problem.device),
             metric=Metric(problem.metric_name, Mean(lambda answer, _: answer.score)),  # type: ignore[attr-defined]
-            _helper_prices=problem._helper_prices,
+            _helper_options=problem._helper_options,
             max_prompt_tokens=problem.max_prompt_tokens,
             program=program,
             name=name,

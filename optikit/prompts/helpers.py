@@ -21,7 +21,7 @@ class Helpers:
 
     _model: Model = field(repr=False)
     _device: str
-    _prices: dict[str, Any]
+    _server_options: dict[str, Any]
 
     def paraphraser(self, name: str | None = None, prefix: str | None = None) -> Helper:
         """Return a helper from a phrase to its paraphrases.
@@ -40,7 +40,7 @@ class Helpers:
         if name and ".py:" in name:
             return Proposer(open_model(ModelOptions(model=name)), reply_tokens)
         if not name and self._model.proposes:
-            return Proposer(self._model.as_helper(**self._prices), reply_tokens)
+            return Proposer(self._model.as_helper(**self._server_options), reply_tokens)
         # With a system message, a model is given its chat template if it has one.
         chat = ReplyOptions(system="You are a helpful assistant.")
         writer = self._served(name) or LocalModel(
@@ -52,5 +52,5 @@ class Helpers:
         if name is not None and not name.startswith(OPENAI):
             return None
         if self._model.served:
-            return self._model.as_helper(name, **self._prices)
-        return open_model(ModelOptions(model=name, **self._prices)) if name else None
+            return self._model.as_helper(name, **self._server_options)
+        return open_model(ModelOptions(model=name, **self._server_options)) if name else None

@@ -53,7 +53,7 @@ class PromptProblem(Problem[Prompt, Example]):
     """Which parts of the prompt are the parameters of `run.space`, as a `SpaceMethod` sets them."""
     metric: Metric = METRICS["balanced_accuracy"]
     """The task's metric. `score` and `example_scores` apply it."""
-    _helper_prices: dict[str, float | None] = field(default_factory=dict, repr=False)
+    _helper_options: dict[str, float | None] = field(default_factory=dict, repr=False)
     max_prompt_tokens: int | None = field(default=None, kw_only=True)
     """The user's limit on a prompt's length, which `fits` checks."""
 
@@ -71,7 +71,7 @@ class PromptProblem(Problem[Prompt, Example]):
     @property
     def helpers(self) -> Helpers:
         """Makes the helper models for `run.ask`, with `helpers.paraphraser()` and `helpers.proposer()`."""
-        return Helpers(self._model, self.device, self._helper_prices)
+        return Helpers(self._model, self.device, self._helper_options)
 
     def paraphraser(self, name: str | None = None, prefix: str | None = None) -> Helper:
         """Return a helper for `run.ask` that takes a phrase and gives a list of its paraphrases.

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scripted import weather
+from scripted import ScriptedModel, weather
 
 import optikit
 from optikit import InputError
@@ -149,6 +149,19 @@ def test_a_server_that_only_times_out_is_an_outage(server, monkeypatch):
     monkeypatch.setattr("optikit.models.served.RETRY_PAUSES", ())
     server.fault = lambda _, body: (TRIAL not in json.dumps(body) and "slow") or None
     assert "did not answer within 0.5 s" in optimize(server, timeout=0.5).message
+
+
+@pytest.mark.parametrize("local", [True, False])
+def test_a_helper_has_its_own_timeout(server, monkeypatch, local):
+    monkeypatch.setattr("optikit.models.served.RETRY_PAUSES", ())
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    server.fault = lambda _, body: "slow" if body.get("temperature") == 1 else None
+    model = ScriptedModel() if local else f"openai:{MODEL}"
+    sizes = dict(score_size=10, test_size=10, cache=False)
+    run = optikit.optimize(
+        weather(), f"opro:proposer=openai:{MODEL}", model=model, helper_timeout=0.5, **sizes
+    )
+    assert "did not answer within 0.5 s" in run.message
 
 
 def test_a_prompt_that_alone_gets_no_reply_is_unparsed(server):

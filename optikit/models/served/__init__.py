@@ -66,10 +66,10 @@ class ServedModel(Model):
         """A worker is sent the options alone, and reads the key from its own environment."""
         return ServedModel, (self._options,)
 
-    def as_helper(self, name: str | None = None, **prices: float | None) -> "ServedModel":
+    def as_helper(self, name: str | None = None, **own: float | None) -> "ServedModel":
         extra = {k: x for k, x in (self._options.extra_body or {}).items() if not k.startswith(SHAPING)}
         changes: dict[str, Any] = dict.fromkeys(("system", "schema", "temperature"))
-        changes |= {"model": name or self.name, "scoring": "reply", "extra_body": extra or None, **prices}
+        changes |= {"model": name or self.name, "scoring": "reply", "extra_body": extra or None, **own}
         if name and name.removeprefix(OPENAI) != self.name:
             changes |= {"reasoning_effort": None, "extra_body": None}  # Another model may reject them.
         # Kept, so that a helper's trial requests are made once.

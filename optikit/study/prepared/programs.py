@@ -113,7 +113,7 @@ class PreparedProgramTask(PreparedTask):
         task, settings = self._task, self.settings
         return ProgramProblem(
             *(task.start, repeated(self._split.score_set(seed), task.repeats), self.name, self._grader.name),
-            *(self._model is not None, settings.language_model, settings.device, settings.helper_prices()),
+            *(self._model is not None, settings.language_model, settings.device, settings.helper_options()),
             max_prompt_tokens=settings.max_prompt_tokens,
         )
 

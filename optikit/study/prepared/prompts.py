@@ -79,7 +79,7 @@ class PreparedPromptTask(PreparedTask):
         self._reading |= {"whole_replies": whole} if task.free_text else {}
         self._test_set_hash = digest([example.input for example in self._split.test])
         self.warnings = task.warnings + self._split.warnings + settings.unused_judge(self._judged)
-        self._helper_prices, self._inputs_as_read = settings.helper_prices(), task.inputs_as_read
+        self._helper_options, self._inputs_as_read = settings.helper_options(), task.inputs_as_read
         settings.check_prices(settings.language_model, self._judged)
         self._versions: dict[str, str] = {}
         # Most runs of a task share their start, and with the cache off it is still tested once.
@@ -114,7 +114,7 @@ class PreparedPromptTask(PreparedTask):
             model,
             device,
             metric=self._metric,
-            _helper_prices=self._helper_prices,
+            _helper_options=self._helper_options,
             max_prompt_tokens=self.settings.max_prompt_tokens,
         )
 
