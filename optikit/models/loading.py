@@ -33,6 +33,7 @@ def open_model(options: ModelOptions) -> Model:
     if given := of_a_server:
         raise InputError(
             f"{given[0]} is an option of a served model. Add --base-url, or write --model {OPENAI}NAME."
+            + " For a served helper, use --helper-timeout." * (given[0] == "timeout")
         )
     if not isinstance(source, str | PathLike):
         return FunctionModel(source, getattr(source, "__name__", type(source).__name__), replies)  # type: ignore[arg-type]

@@ -87,7 +87,8 @@ class HelperOptions(Options):
     helper_output_price: Price = None
     """The price of a million output tokens of a helper. The default is the main model's price."""
     helper_timeout: Annotated[float | None, Field(gt=0), Option("S", stored=False)] = None
-    """The most seconds to wait for one reply of a served helper. The default is the main model's timeout."""
+    """The most seconds to wait for the answer to one request to a served helper. The default is the main
+    model's timeout, or 120 if that model is not served."""
 
     def helper_prices(self) -> dict[str, float | None]:
         return prices_of("helper", self.helper_input_price, self.helper_output_price)

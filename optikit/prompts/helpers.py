@@ -16,7 +16,8 @@ from optikit.prompts.proposer import Proposer
 class Helpers:
     """Makes helpers for `run.ask`. A method finds it as `run.problem.helpers`.
 
-    A helper's name is that of a local model, or `openai:NAME` for one on the study's own server.
+    A helper's name is that of a local model, or `openai:NAME` for one on the study's own server. If the
+    study's model is not served, the server is that of `OPENAI_BASE_URL`, or else OpenAI's.
     """
 
     _model: Model = field(repr=False)

@@ -162,6 +162,12 @@ def test_a_helper_has_its_own_timeout(server, monkeypatch, local):
         weather(), f"opro:proposer=openai:{MODEL}", model=model, helper_timeout=0.5, **sizes
     )
     assert "did not answer within 0.5 s" in run.message
+    assert "--helper-timeout" in run.message
+
+
+def test_a_local_model_with_a_timeout_points_to_the_helpers_own():
+    with pytest.raises(InputError, match="use --helper-timeout"):
+        optikit.optimize(weather(), "no-search", timeout=600)
 
 
 def test_a_prompt_that_alone_gets_no_reply_is_unparsed(server):

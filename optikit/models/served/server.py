@@ -126,7 +126,10 @@ class Server:
             message += ", so the quota is used up" * (status == 402)
             raise Rejected(message, status, retry_after(error.response.headers), said) from None
         except openai.APITimeoutError as error:
-            message = f"{self.url} did not answer within {self._options.timeout:g} s"
+            message = (
+                f"{self.url} did not answer within {self._options.timeout:g} s "
+                "(raise the limit with --timeout, or for a helper with --helper-timeout)"
+            )
             raise Unanswered(message, error.__cause__) from None
         except openai.APIConnectionError as error:
             message = (
