@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from optikit.api.to_optuna import to_optuna
     from optikit.core.budget import Budget, StopReason
     from optikit.core.errors import InputError, Outage, Refused
+    from optikit.core.measurement import Measurement
     from optikit.core.method import Method, Several
     from optikit.core.problem import Problem
     from optikit.core.run import Progress, Run
@@ -68,6 +69,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Int": "spaces.scalars",
     "LanguageModel": "models.protocol",
+    "Measurement": "core.measurement",
     "Method": "core.method",
     "Outage": "core.errors",
     "Pairs": "analysis.pairs",

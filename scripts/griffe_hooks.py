@@ -14,7 +14,9 @@ INTERNAL = (
     "PromptProblem.starting_from TextProblem.graded TextProblem.rewritten TextProblem.lengths "
     "Prompt.is_chat Prompt.as_chat Score.is_top "
     "ProgramTask.row_by_position ProgramTask.sources Result.untested Result.was_made_on Run.finish Score.of "
-    "Task.inputs_as_read Task.origins"
+    "Task.inputs_as_read Task.origins FunctionTask.known_outputs FunctionTask.sign Measurement.to_json "
+    "Measurement.from_json Measurement.mean Problem.measure Problem.value_of Problem.known "
+    "Problem.allowing_several_objectives"
 )
 
 

@@ -10,6 +10,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from optikit.analysis.fronts import by_hypervolume
 from optikit.analysis.lead import Lead, lead_of
 from optikit.analysis.ranks import ranking, sign_test
 from optikit.analysis.samples import sample_of
@@ -60,7 +61,7 @@ class Row:
     values: dict[str, float] = field(default_factory=dict)
     """The mean test value on each task for which every seed has a value."""
     without_value: dict[str, str] = field(default_factory=dict)
-    """Why each other task has no value: failed, refused or missing."""
+    """Why each other task has no value: failed, refused, infeasible or missing."""
     task_gains: dict[str, Gain] = field(default_factory=dict)
     """The gain over the baseline on each task."""
     mean: Interval | None = None
@@ -198,7 +199,7 @@ def summarise(
     tables = defaultdict(list)
     for run in runs:
         tables[digest(run.settings), run.caps].append(run)
-    found = [_compare(table, wanted, significance_test) for table in tables.values()]
+    found = [_compare(by_hypervolume(table), wanted, significance_test) for table in tables.values()]
     return [replace(table, notes=[*getattr(results, "notes", ()), *table.notes]) for table in found]
 
 
@@ -280,9 +281,13 @@ def _row(
             row.values[task] = fmean(values)
         else:
             row.without_value[task] = next(
-                (str(run.stop_reason) for run in runs if run.test_value is None), "missing"
+                (why_no_value(run) for run in runs if run.test_value is None), "missing"
             )
     return row
+
+
+def why_no_value(run: Result) -> str:
+    return "infeasible" if run.finished and run.feasible is False else str(run.stop_reason)
 
 
 def _add_summary(row: Row, tasks: list[str], mean: Interval | Literal[False], numeric: bool) -> None:

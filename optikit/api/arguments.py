@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal
 
 from pydantic import Field, SkipValidation
 
-from optikit.core.budget import Budget
+from optikit.core.budget import DEFAULT_CALLS, Budget
 from optikit.core.options import WHOLE, Option, Options
 from optikit.data.options import DataOptions, FileOptions, SamplingOptions
 from optikit.metrics.options import MetricOptions, MetricSource
@@ -63,7 +63,7 @@ class MethodArgument(Options):
     method: Annotated[MethodSource | None, Option("SPEC", str)] = Field(default=None, kw_only=False)
     """A name from `optikit methods` or file.py:Class, with any options, as in grips:beam=5. In Python it may
     also be a class or an instance. The default is race. For a built-in function such as sphere it is
-    optuna."""
+    auto."""
 
 
 class SeedArgument(Options):
@@ -132,7 +132,8 @@ class CompareArguments(PairOptions, SeedsOptions, RunArguments):
         default=None, kw_only=False
     )
     """A method to compare, with any options, as in grips:beam=5. `optikit methods` lists them. In Python it
-    is a list, or a mapping from display names to methods. The default is no-search and grips."""
+    is a list, or a mapping from display names to methods. The default is no-search and grips. For
+    functions it is random and auto."""
     on_tasks: Annotated[Any, Option("TASK", str, "--task", repeats=True)] = None
     """Tasks that take the place of a study file's own."""
 
@@ -214,13 +215,17 @@ class FunctionOptions(Options):
 
 class MinimizeArguments(SeedArgument, FunctionOptions):
     function: SkipValidation[Callable[..., Any]] = Field(kw_only=False)
-    """The function, which takes a point of the space and returns a number."""
+    """The function, which takes a point of the space and returns a number. For several objectives it returns
+    a tuple, and for constraints a `Score`."""
     space: Space = Field(kw_only=False)
     """The points that the function may be called with, such as a `Float` or `Params`."""
     method: MethodSource | None = Field(default=None, kw_only=False)
     """A method's name with any options, its class or an instance. The default is auto, unless `out`
     holds a run of another method."""
-    budget: Annotated[int | Budget, WHOLE] = 100
+    known: Any = None
+    """Values that were measured before, and cost nothing: a list of pairs of a point and its value, a
+    `Result` or its folder, an Optuna study, or a list of these."""
+    budget: Annotated[int | Budget, WHOLE] = DEFAULT_CALLS
     """The most calls of the function, or a `Budget`."""
     max_seconds: Annotated[float | None, Field(ge=0)] = None
     """The most seconds that the search may take. Calls that have begun are allowed to finish."""

@@ -1,12 +1,12 @@
 """`AskTell`: a search whose calls are made by someone else."""
 
+import itertools
 import json
 import logging
-import math
 import operator
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from os import PathLike
@@ -15,22 +15,28 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from optikit.api.minimize import DEFAULT_METHOD
+from optikit.api.known import known_pairs
 from optikit.api.told_search import ToldSearch, task_of
+from optikit.core.budget import DEFAULT_CALLS
 from optikit.core.disk.storage import Json, digest
 from optikit.core.errors import InputError
+from optikit.core.measurement import Measurement
 from optikit.core.options import WHOLE, Options
 from optikit.core.registry import MethodSource, is_installed_as
 from optikit.core.space import Space
 from optikit.core.user_code.fingerprint import Fingerprint
-from optikit.functions.problem import Call, failure, output_of
-from optikit.functions.task import Direction
+from optikit.functions.calls import Call
+from optikit.functions.known import known_outputs
+from optikit.functions.outputs import require_same_objectives, told_output
+from optikit.functions.task import DEFAULT_METHOD, Direction
 from optikit.results.folder import STUDY, UNCHECKED_OPTIONS
 from optikit.results.result import Result
 from optikit.results.trials import TrialLog
 from optikit.study.plan import plan
 
 log = logging.getLogger(__name__)
+
+NOT_GIVEN: Any = object()
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Trial:
 class _Settings(Options):
     none_is_false = False
 
-    budget: Annotated[int, Field(ge=1), WHOLE] = 100
+    budget: Annotated[int, Field(ge=1), WHOLE] = DEFAULT_CALLS
     workers: Annotated[int, Field(ge=1, le=1024)] = 1
     seed: int = 0
     direction: Direction = "minimize"
@@ -73,6 +79,7 @@ class AskTell:
         seed: The random seed. The default is 0.
         direction: "minimize", which is the default, or "maximize".
         start: A point, or a list of them, to try before any other.
+        known: Earlier values, as `minimize` takes them. They are kept with the trials, and cost none.
         noisy: Whether trials at one point give different values.
         repeats: The number of trials that score one point of a noisy function. The default is 5.
 
@@ -95,20 +102,26 @@ class AskTell:
         seed: int | None = None,
         direction: Direction | None = None,
         start: Any = None,
+        known: Any = None,
         noisy: bool | None = None,
         repeats: int | None = None,
     ) -> None:
         given: dict[str, Any] = dict(
             budget=budget, workers=workers, seed=seed, direction=direction, noisy=noisy, repeats=repeats
         )
+        known = list(known) if isinstance(known, Iterator) else known  # It is read twice.
         self._space, self._method, self._log = space, method, TrialLog(None if out is None else Path(out))
         self._search: ToldSearch | None = None
         self._searching, self._has_warned = threading.Lock(), False
         if not self._log.exists:
-            self._settled(_Settings(**given), start)  # So that a mistake leaves no folder behind.
+            # So that a mistake leaves no folder behind.
+            self._stored_known(known, self._settled(_Settings(**given), start))
         with self._log.locked():
-            if (settings := self._settled(_Settings(**given), start)) != self._log.settings:
+            settings = self._settled(_Settings(**given), start)
+            stored_known = self._stored_known(known, settings)
+            if settings != self._log.settings:
                 self._log.settle(settings)
+            self._log.add_known(stored_known)
 
     def ask(self, count: int | None = None) -> list[Trial]:
         """Return new trials: all that the method has ready, or at most `count`. It never waits.
@@ -132,10 +145,29 @@ class AskTell:
             self._has_warned = True
         return trials
 
-    def tell(self, trial: Trial | int, value: float | None) -> None:
-        """Record the value of a trial, or of the trial with this id. `None` or NaN says that it failed."""
-        output = self._output(value)
+    def tell(self, trial: Any = NOT_GIVEN, value: Any = NOT_GIVEN, *, point: Any = NOT_GIVEN) -> None:
+        """Record the value of a trial, of the trial with this id, or of any `point` of the space.
+
+        The value is whatever a function may return to `minimize`. `None` or NaN says that the call failed.
+        A point that was not asked for costs nothing, and the search learns it once no trial is pending.
+
+        Example:
+            search = optikit.AskTell(optikit.Float(-5, 5))
+            search.tell(point=2.0, value=1.0)
+        """
+        if isinstance(trial, Mapping) and point is NOT_GIVEN:
+            trial, point = NOT_GIVEN, trial
+        if value is NOT_GIVEN or (trial is NOT_GIVEN) == (point is NOT_GIVEN):
+            raise InputError("Call tell(trial, value), or tell(point=..., value=...) for any other point.")
         with self._log.locked():
+            output = told_output(value, _sign(self._log.settings))
+            self._require_same_objectives([output])
+            if trial is NOT_GIVEN:
+                [(stored, _)] = self._stored_known([(point, value)], self._log.settings)
+                trial = next((n for n in self._log.pending if self._log.asked[n].point == stored), None)
+                if trial is None:
+                    self._log.add_known([(stored, output)])
+                    return
             number = self._id_of(trial)
             if (key := self._log.asked[number].key) not in self._log.outputs:
                 self._log.tell(number, output)
@@ -149,11 +181,7 @@ class AskTell:
     def pending(self) -> list[Trial]:
         """The trials that were asked for, by any process, and have no value yet."""
         with self._log.locked():
-            if len(self._log.outputs) == len(self._log.asked):
-                return []
-            return [
-                self._trial(n) for n, call in self._log.asked.items() if call.key not in self._log.outputs
-            ]
+            return list(map(self._trial, self._log.pending))
 
     @property
     def done(self) -> bool:
@@ -175,7 +203,7 @@ class AskTell:
             has_ended = search.result is not None and len(told) == len(self._log.asked)
         if has_ended:
             return search.saved()
-        if not told:
+        if not (told or self._log.known):
             raise InputError("No value has been told yet. Call ask and then tell.")
         return search.so_far(told)
 
@@ -213,6 +241,16 @@ class AskTell:
                 )
         return settings
 
+    def _stored_known(self, known: Any, settings: dict[str, Json]) -> list[tuple[Json, Json]]:
+        space = self._space
+        pairs = known_outputs(known_pairs(known, space, settings["direction"]), space, _sign(settings))
+        self._require_same_objectives([output for _, output in pairs])
+        return json.loads(json.dumps([(space.to_json(point), output) for point, output in pairs]))
+
+    def _require_same_objectives(self, new: list[Json]) -> None:
+        told = itertools.chain(self._log.outputs.values(), (output for _, output in self._log.known.values()))
+        require_same_objectives([*new, next(filter(Measurement.from_json, told), None)])
+
     @contextmanager
     def _advanced(self) -> Iterator[tuple[ToldSearch, list[Call]]]:
         """Take this process's copy of the search as far as the told values allow, and lock the trials.
@@ -222,6 +260,7 @@ class AskTell:
         with self._searching:
             while True:
                 with self._log.locked():
+                    self._log.learn()
                     if self._search is None or not self._search.is_usable:
                         self._search = self._new_search()
                 self._search.advance()
@@ -247,7 +286,8 @@ class AskTell:
         number = trial.id if isinstance(trial, Trial) else trial
         if not (hasattr(number, "__index__") and operator.index(number) in self._log.asked):
             raise InputError(
-                f"There is no trial {number!r:.40}. Give a trial from ask, or its id as a number."
+                f"There is no trial {number!r:.40}. Give a trial from ask, or its id as a whole number. For "
+                "a point that was not asked for, call tell(point=..., value=...)."
             )
         if isinstance(trial, Trial):
             self._require_own(trial)
@@ -267,16 +307,9 @@ class AskTell:
                 "If the value is for the point that was asked for, tell it by the trial's id."
             )
 
-    def _output(self, value: Any) -> Json:
-        sign = 1 if self._log.settings["direction"] == "maximize" else -1
-        try:
-            return output_of(math.nan if value is None else value, sign)
-        except ValueError:
-            return failure("a trial that was told as failed")
-        except TypeError:
-            raise InputError(
-                f"{value!r:.40} is not a number. Give one, or None if the trial failed."
-            ) from None
+
+def _sign(settings: dict[str, Json]) -> int:
+    return 1 if settings["direction"] == "maximize" else -1
 
 
 def _options_hash(now: Fingerprint | None, held: str | None, folder: Path | None) -> str | None:

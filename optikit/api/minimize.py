@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from optikit.api.arguments import FunctionOptions, MinimizeArguments
+from optikit.api.known import known_pairs
 from optikit.api.optimize import optimize
 from optikit.core.disk.storage import Damaged
 from optikit.core.errors import InputError
 from optikit.core.registry import is_installed_as
 from optikit.core.run import Monitor, Progress
 from optikit.core.runtime.signatures import takes
-from optikit.functions.task import Direction, FunctionTask
+from optikit.functions.task import DEFAULT_METHOD, Direction, FunctionTask
 from optikit.results.folder import read_index
 from optikit.results.result import Result
-
-DEFAULT_METHOD = "auto"
 
 
 @takes(MinimizeArguments)
@@ -54,6 +54,7 @@ def maximize(arguments: MinimizeArguments) -> Result:
 def _search(call: MinimizeArguments, direction: Direction) -> Result:
     options = call.given(FunctionOptions)
     task = FunctionTask("function", call.function, call.space, direction=direction, **options)
+    task = replace(task, known=known_pairs(call.known, task.space, direction))
     with _with_workers(task, call) as task, _bar(call.progress) as monitor:
         return optimize(
             task,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from optikit.core.errors import InputError
 from optikit.results.folder import read_history
 from optikit.results.result import Result
-from optikit.spaces.optuna_bridge import distribution, new_study
+from optikit.spaces.optuna_bridge import distribution, named_constraints, new_study
 
 if TYPE_CHECKING:
     import optuna
@@ -32,8 +32,10 @@ def to_optuna(result: Result, storage: Any = None, name: str | None = None) -> "
 
     history = read_history(result)
     name = name or f"{result.method} on {result.task}, seed {result.seed}"
+    objectives = max((1 + len(trial.other_values) for trial in history.trials), default=1)
+    direction = "minimize" if result.lower_is_better else "maximize"
     try:
-        study = new_study(name, "minimize" if result.lower_is_better else "maximize", storage=storage)
+        study = new_study(name, [direction] * objectives, storage=storage)
     except optuna.exceptions.DuplicatedStudyError:
         raise InputError(f"That storage holds a study named {name!r}. Give another name.") from None
     distributions = {key: distribution(scalar) for key, scalar in history.parameters.items()}
@@ -47,7 +49,8 @@ def to_optuna(result: Result, storage: Any = None, name: str | None = None) -> "
     study.add_trials(
         create_trial(
             state=states[trial.state],
-            value=trial.value,
+            values=None if trial.value is None else [trial.value, *trial.other_values],
+            constraints=named_constraints(trial.constraints),
             params=trial.params,
             distributions={key: distributions[key] for key in trial.params},
             user_attrs={"candidate": trial.candidate, "queries": trial.queries},

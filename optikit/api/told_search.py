@@ -5,6 +5,7 @@ its own copy of the search from the start, which pauses at the first value that 
 
 As in a journal, a point that differs from a trial's only by rounding is that trial. A copy that asks for
 other points than were handed out records a restart, after which every copy goes on from the best point.
+Values that nobody asked for are learned by such a restart too, once no trial is pending.
 """
 
 import json
@@ -28,7 +29,8 @@ from optikit.core.registry import MethodSource
 from optikit.core.run import RESTARTED, Run
 from optikit.core.runtime.coroutine import Coroutine, Pause
 from optikit.core.space import Space
-from optikit.functions.problem import Call, is_same_point
+from optikit.functions.calls import Call
+from optikit.functions.problem import is_same_point
 from optikit.functions.task import DelegatedTask, FunctionTask
 from optikit.results.result import Result
 from optikit.results.trials import TrialLog
@@ -54,7 +56,10 @@ class ToldSearch:
         self.result: Result | None = None
         # The thread must not keep this object alive.
         task, run, matcher, paid = self._task, self._run, self._matcher, trials.as_journal(last_inherited)
-        self._coroutine = Coroutine(lambda pause: run(task.delegated(_Teller(trials, matcher, pause), paid)))
+        self._known = known = self._known_outputs()[: trials.learned]
+        self._coroutine = Coroutine(
+            lambda pause: run(task.delegated(_Teller(trials, matcher, pause), paid, known))
+        )
         weakref.finalize(self, self._coroutine.close)
 
     @property
@@ -81,7 +86,7 @@ class ToldSearch:
         if not self.is_usable:
             return []
         if new and self._matcher.unclaimed:
-            if len(self._trials.outputs) == len(self._trials.asked):
+            if not self._trials.pending:
                 log.warning("%s", RESTARTED)
                 self._trials.restart()
             return []
@@ -92,18 +97,26 @@ class ToldSearch:
         assert self.result is not None
         if self._trials.folder and not self.result.folder:
             with self._trials.locked(), _failures_unlogged():
-                paid = self._trials.as_journal(self._trials.last_id)
-                self.result = self._run(self._without_pauses(paid), out=self._trials.folder)
+                task = self._without_pauses(self._known, self._trials.as_journal(self._trials.last_id))
+                stored = self._run(task, out=self._trials.folder)
+                if stored.figures.get("known") != self.result.figures.get("known") or (
+                    self._known and stored.score != self.result.score
+                ):  # Values were told after it was stored.
+                    stored = self._run(task, out=self._trials.folder, fresh=True)
+                self.result = stored
         return self.result
 
     def so_far(self, told: list[Call]) -> Result:
         """Return the result of these calls, whether or not the method has seen them yet."""
         with _failures_unlogged():
-            settings, found = self._settings, self._run(self._without_pauses(), method=_Told(calls=told))
+            task = self._without_pauses(self._known_outputs())
+            settings, found = self._settings, self._run(task, method=_Told(calls=told))
         names = {name: settings[name] for name in ("method", "method_id")}
         message = f"{len(told):,} of {settings['budget']:,} trials have been told."
         all_failed = all(isinstance(self._trials.outputs[call.key], dict) for call in told)
-        if found.score is None and all_failed:
+        if found.feasible is False:
+            message += " None meets the constraints."
+        elif found.score is None and all_failed:
             message += " All of them failed."
         elif found.score is None and settings["noisy"]:
             message += f" No point has a value yet, since each needs {settings['repeats']} trials."
@@ -113,9 +126,14 @@ class ToldSearch:
     def _wanted(self) -> list[Call]:
         return [self._matcher.trial_for(call) for call in self._calls]
 
-    def _without_pauses(self, paid: Sequence[Record] = ()) -> DelegatedTask:
+    def _known_outputs(self) -> list[tuple[Any, Json]]:
+        return [(self._task.space.from_json(point), output) for point, output in self._trials.known.values()]
+
+    def _without_pauses(
+        self, known: Sequence[tuple[Any, Json]], paid: Sequence[Record] = ()
+    ) -> DelegatedTask:
         matcher = _Matcher(self._task.space, self._trials)
-        return self._task.delegated(_Teller(self._trials, matcher, None), paid)
+        return self._task.delegated(_Teller(self._trials, matcher, None), paid, known)
 
 
 class _Matcher:
@@ -172,6 +190,8 @@ class _Teller:
 
 class _Told(Method):
     """Goes through the told calls, so that an unfinished search has a result."""
+
+    takes_several_objectives = True
 
     calls: Annotated[Any, Field(exclude=True)]
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from optikit.core.errors import InputError
 
 DEFAULT_QUERIES = 5100
+DEFAULT_CALLS = 100
+"""The default budget of a plain function."""
 FORWARD_PASS = 1
 TRAINING_PASS = 3
 """Queries for one example's forward and backward pass."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from optikit.core.disk.storage import Json
+from optikit.core.measurement import Measurement
 from optikit.core.problem import Problem
 
 
@@ -50,10 +51,13 @@ class Evaluations:
 
     def known_score(self, key: str, candidate: Any) -> float | None:
         """Return the score on as much of the score set as has been paid for."""
-        outputs = self.by_key[key].outputs if key in self.by_key else {}
-        pairs = zip(self._problem.examples, self._keys, strict=True)
-        known = [(example, outputs[key]) for example, key in pairs if key in outputs]
-        return self._problem.score(candidate, *zip(*known, strict=True)) if known else None
+        paid = self._paid(key)
+        return self._problem.score(candidate, *zip(*paid, strict=True)) if paid else None
+
+    def measured(self, key: str, candidate: Any) -> Measurement | None:
+        """Return the objectives and constraints, in the same way."""
+        paid = self._paid(key)
+        return self._problem.measure(candidate, *zip(*paid, strict=True)) if paid else None
 
     def scored(self) -> Iterator[tuple[Evaluation, float]]:
         """Yield each evaluation that has a score, be it only on a part of the score set."""
@@ -63,3 +67,8 @@ class Evaluations:
             )
             if score is not None:
                 yield evaluation, score
+
+    def _paid(self, key: str) -> list[tuple[Any, Json]]:
+        outputs = self.by_key[key].outputs if key in self.by_key else {}
+        pairs = zip(self._problem.examples, self._keys, strict=True)
+        return [(example, outputs[key]) for example, key in pairs if key in outputs]

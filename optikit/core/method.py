@@ -47,6 +47,8 @@ class Method(BaseModel):
 
     needs: ClassVar[str] = "any problem"
     """What the method needs in order to run. `optikit methods` prints it after the word "Needs"."""
+    takes_several_objectives: ClassVar[bool] = False
+    """Whether it can search a function that returns a tuple. `run.measured` gives it a point's values."""
     adaptation: ClassVar[str | None] = None
     """If it runs someone else's optimizer, which parts of that were replaced. Results and tables say so."""
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from optikit.core.disk.storage import Json, rebuilt
 from optikit.core.errors import Refused
 from optikit.core.evaluator import Helper
+from optikit.core.measurement import Measurement
 from optikit.core.space import Space
 
 Candidate = TypeVar("Candidate")
@@ -54,6 +55,27 @@ class Problem(ABC, Generic[Candidate, Example]):
     def score(self, candidate: Candidate, examples: Sequence[Example], outputs: Sequence[Json]) -> float:
         """Return the objective for a candidate's outputs. It is pure, costs nothing, and higher is better."""
 
+    def measure(
+        self, candidate: Candidate, examples: Sequence[Example], outputs: Sequence[Json]
+    ) -> Measurement | None:
+        """Return the objectives and constraints that these outputs show, or `None` if a call failed."""
+        score = self.score(candidate, examples, outputs)
+        return Measurement((self.sign * score,)) if math.isfinite(score) else None
+
+    def value_of(self, score: float) -> float | None:
+        """Return a score as the user's own value, or `None` if it is of a candidate that cannot be used."""
+        return self.sign * score if math.isfinite(score) else None
+
+    @property
+    def objectives(self) -> int:
+        """The number of objectives. For a function, it is 1 until a call has shown otherwise."""
+        return 1
+
+    @property
+    def known(self) -> Sequence[tuple[Candidate, Json]]:
+        """Candidates whose outputs the user has brought. The run begins with them, at no cost."""
+        return ()
+
     def domain(self, ask: Ask | None = None) -> Domain:
         """Return the space to search and its starting points, or raise `Refused` if there is none.
 
@@ -75,9 +97,13 @@ class Problem(ABC, Generic[Candidate, Example]):
         """Return whether two stored candidates are the same but for the last digits of their numbers."""
         return False
 
-    def starting_from(self, candidate: Candidate) -> Self:
-        """Return the problem for a search that goes on from this candidate."""
+    def starting_from(self, candidate: Candidate, scored: Sequence[Candidate] = ()) -> Self:
+        """Return the problem for a search that goes on from this candidate, and can learn from `scored`."""
         return replace(self, start=candidate)
+
+    def allowing_several_objectives(self) -> Self:
+        """Return the problem for a method that takes several objectives. Any other is refused them."""
+        return self
 
     def fault(self, outputs: Sequence[Json]) -> str | None:
         """Return an error message if these outputs must end the run, and otherwise `None`."""

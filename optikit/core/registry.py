@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,15 @@ _ITEM = re.compile(rf"[^,=]*=\s*{_QUOTED}\s*(?=,|$)|[^,]+")
 
 def method_names() -> list[str]:
     return sorted(_installed())
+
+
+def methods_that(fits: Callable[[type[Method]], bool]) -> list[str]:
+    """Return the names of the installed methods that fit. One that cannot be loaded does not."""
+    names = []
+    for name in method_names():
+        with suppress(InputError):
+            names += [name] if fits(method_class(name)) else []
+    return names
 
 
 def method_class(name: str) -> type[Method]:

@@ -17,6 +17,7 @@ from optikit.core.errors import Outage
 from optikit.core.evaluations import Evaluation, Evaluations
 from optikit.core.evaluator import Concurrent, Evaluator, Helper
 from optikit.core.journal import Journal, Record
+from optikit.core.measurement import Measurement
 from optikit.core.meter import Bill, Meter
 from optikit.core.problem import Domain
 from optikit.core.space import Space
@@ -159,7 +160,10 @@ class Run:
 
     @property
     def starts(self) -> tuple[Any, ...]:
-        """Points to try before any other: the original prompt, or those that the user gave, if any."""
+        """Points to score before any other: the original prompt, or any that the user gave.
+
+        Those whose values are known already are among them, and scoring those is free.
+        """
         return self._domain.starts
 
     @property
@@ -218,6 +222,13 @@ class Run:
         """Return whether the run has paid for this point on any example."""
         known = self.evaluations.by_key.get(self._identified(self.space.decode(point))[0])
         return bool(known and known.outputs)
+
+    def measured(self, point: Any) -> Measurement | None:
+        """Return the objectives and constraints of a point that was scored, or `None` if it failed.
+
+        It is free. A `score` is the first objective alone, or far below any other if a constraint is broken.
+        """
+        return self.evaluations.measured(*self._identified(self.space.decode(point)))
 
     def evaluate(self, candidates: Sequence[Any], examples: Sequence[Any] | None = None) -> list[list[Json]]:
         """Return each candidate's raw outputs on the examples, or on the whole score set."""
@@ -317,18 +328,23 @@ class Run:
         return name
 
     def resume(self) -> None:
-        """Take over all that was paid for before the last restart. optikit calls this, not a method."""
+        """Take over the known values, and what was paid for before the last restart. optikit calls this."""
+        for candidate, output in self.problem.known:
+            self._learn(candidate, dict.fromkeys(self._score_keys, output))
+            self._inherited = self.incumbent
         for record in self._journal.inherited:
             if not self._account.has_room_for([record]):  # A lowered budget holds, as it does in a replay.
                 self._end(Stop(StopReason.BUDGET, OVER_BUDGET))
             self._take_over([record])
         if self._inherited is None:
             return
-        self.remarks.append(RESTARTED)
+        if any(x["event"] == "restart" and not x.get("planned") for x in self._journal.inherited):
+            self.remarks.append(RESTARTED)
         if self.incumbents:
-            self.problem = self.problem.starting_from(self._inherited.candidate)
+            scored = [x.candidate for x in self.evaluations.by_key.values() if x.score is not None]
+            self.problem = self.problem.starting_from(self._inherited.candidate, scored)
         # From the old seed, a method would draw the same candidates again.
-        self.seed = int(digest(self.seed, self.spent.queries)[:7], 16)
+        self.seed = int(digest(self.seed, self.spent.queries + len(self.problem.known))[:7], 16)
         self.rng = np.random.default_rng(self.seed)
         self._not_asked_since = set(self.evaluations.by_key)
 
@@ -413,7 +429,7 @@ class Run:
             raise RuntimeError("on_score cannot score a point. Do that after score_many has returned.")
         self._meter.purpose = "search"
         key, identified = self._identified(candidate)
-        if point is candidate:
+        if point is candidate or self.problem.candidates_are_points:
             point = identified
         candidate, evaluation = identified, self.evaluations.open(key, identified, point)
         unpaid = {
@@ -505,7 +521,9 @@ class Run:
             self._account.count(record, candidate if record["event"] == "request" else None)
             match record["event"]:
                 case "request":
-                    self._take_over_outputs(record, candidate)
+                    self._learn(
+                        candidate, dict(zip(self._example_keys(record), record["answer"], strict=True))
+                    )
                 case "ask":
                     self._replies[record["key"]] = record["answer"]
                 case "recommend":
@@ -514,10 +532,10 @@ class Run:
                     self._keep_inherited_if_better()
                     self._inherited = self.incumbent
 
-    def _take_over_outputs(self, request: Record, candidate: Any) -> None:
+    def _learn(self, candidate: Any, outputs: dict[str, Json]) -> None:
         point = candidate if self.problem.candidates_are_points else None
         evaluation = self.evaluations.open(self._evaluator.candidate_key(candidate), candidate, point)
-        evaluation.outputs.update(zip(self._example_keys(request), request["answer"], strict=True))
+        evaluation.outputs.update(outputs)
         evaluation.queries = self.spent.queries
         former = self.evaluations.best
         self.evaluations.score(evaluation, candidate)
@@ -567,5 +585,5 @@ class Run:
     def _report(self) -> None:
         if self._on_progress is not None:
             best = self.incumbent
-            score = None if best.score is None else self.problem.sign * best.score
+            score = None if best.score is None else self.problem.value_of(best.score)
             self._on_progress(Progress(self.spent, self._budget, best, score, bool(self._stop)))

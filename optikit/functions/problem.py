@@ -1,58 +1,33 @@
 """A plain function as a problem. Its candidates are points, and its examples are noise seeds."""
 
-import inspect
-import itertools
 import json
-import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from optikit.core.budget import Spend
-from optikit.core.disk.secrets import hidden
-from optikit.core.disk.storage import Json, digest
-from optikit.core.meter import Meter
+from optikit.core.disk.storage import Json
+from optikit.core.errors import Refused
+from optikit.core.measurement import Measurement
 from optikit.core.problem import Ask, Domain, Problem
-from optikit.core.runtime.generators import seed_global_generators
+from optikit.core.registry import methods_that
 from optikit.core.space import Space
-from optikit.core.store import Store
-from optikit.core.user_code.copies import copy_of
-from optikit.core.user_code.tracebacks import ErrorAsText, description_of, traceback_of
 from optikit.spaces.branch import Branch
-from optikit.spaces.params import Composite, Params
-from optikit.spaces.scalars import Float, Parameter
+from optikit.spaces.params import Params
+from optikit.spaces.scalars import Float
 
-log = logging.getLogger(__name__)
-
-FREE = Spend()
 # Numbers within this share of their range are the same. A library amplifies a processor's rounding errors.
 ROUNDING = 1e-8
+# Points that break a constraint score below this, so any method that ranks points prefers those that do not.
+INFEASIBLE = -1e100
 
 
-class Call(NamedTuple):
-    point: Json
-    """The point as its space stores it."""
-    seed: int
+@dataclass
+class Shape:
+    """What the function's calls have shown so far, since it declares nothing."""
 
-    @property
-    def key(self) -> str:
-        return digest(*self)
-
-
-class Workers(Protocol):
-    """Makes a function's calls somewhere else, several at a time."""
-
-    @property
-    def count(self) -> int:
-        """The number of calls that they make at once."""
-
-    def start(self) -> None:
-        """Begin to get ready, since a search will follow."""
-
-    def outputs(self, calls: dict[str, Call]) -> Iterator[tuple[str, Json]]:
-        """Make each call exactly once, and yield its key and its output as it ends."""
+    objectives: int = 0
+    constraints: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,14 +38,36 @@ class FunctionProblem(Problem[Any, int]):
     starts: tuple[Any, ...]
     stops_on_error: bool
     noisy: bool = False
+    known_outputs: tuple[tuple[Any, Json], ...] = ()
+    allows_several_objectives: bool = False
+    shape: Shape = field(default_factory=Shape, compare=False)
 
     candidates_are_points = True
 
     def score(self, candidate: Any, examples: Sequence[int], outputs: Sequence[Json]) -> float:
-        """Return the signed mean of the calls, or minus infinity if any failed, so that it never wins."""
-        if all(type(output) is float for output in outputs):
-            return self.sign * sum(output / len(outputs) for output in outputs)
-        return -math.inf
+        """Return the signed mean of the first objective, or minus infinity if any call failed."""
+        if not (found := self.measure(candidate, examples, outputs)):
+            return -math.inf
+        if not found.constraints:
+            return self.sign * found.values[0]
+        if found.violation:
+            return INFEASIBLE * (1 + math.log1p(min(found.violation, 1e300)))
+        return max(self.sign * found.values[0], INFEASIBLE / 2)
+
+    def measure(self, candidate: Any, examples: Sequence[int], outputs: Sequence[Json]) -> Measurement | None:
+        calls = [x for x in map(self._read, outputs) if x and len(x.values) == self.shape.objectives]
+        return Measurement.mean(calls) if len(calls) == len(outputs) else None
+
+    def value_of(self, score: float) -> float | None:
+        return None if self.shape.constraints and score <= INFEASIBLE else super().value_of(score)
+
+    @property
+    def objectives(self) -> int:
+        return self.shape.objectives or 1
+
+    @property
+    def known(self) -> Sequence[tuple[Any, Json]]:
+        return self.known_outputs
 
     def domain(self, ask: Ask | None = None) -> Domain:
         return Domain(self.space, self.start, self.starts)
@@ -85,18 +82,38 @@ class FunctionProblem(Problem[Any, int]):
     def differs_by_rounding(self, one: Json, other: Json) -> bool:
         return is_same_point(self.space, one, other)
 
-    def starting_from(self, candidate: Any) -> "FunctionProblem":
+    def starting_from(self, candidate: Any, scored: Sequence[Any] = ()) -> "FunctionProblem":
         # The user's other starts may not have been tried yet. Those that were are free.
-        stored = self.space.to_json(candidate)
-        others = (point for point in self.starts if self.space.to_json(point) != stored)
-        return replace(self, start=candidate, starts=(candidate, *others))
+        starts = {json.dumps(self.space.to_json(x)): x for x in (candidate, *scored, *self.starts)}
+        return replace(self, start=candidate, starts=tuple(starts.values()))
+
+    def allowing_several_objectives(self) -> "FunctionProblem":
+        return replace(self, allows_several_objectives=True)
 
     def fault(self, outputs: Sequence[Json]) -> str | None:
         for output in outputs:
             if self.stops_on_error and isinstance(output, dict):
                 fix = 'Pass on_error="continue" to skip the points at which it fails.'
                 return f"The function failed with {output['error']}. {fix}"
+            if (found := self._read(output)) and len(found.values) != self.shape.objectives:
+                return (
+                    f"The function's number of values went from {self.shape.objectives} to "
+                    f"{len(found.values)}. Return one for each objective at every point."
+                )
         return None
+
+    def _read(self, output: Json) -> Measurement | None:
+        if found := Measurement.from_json(output):
+            shape = self.shape
+            shape.objectives = shape.objectives or len(found.values)
+            shape.constraints = max(shape.constraints, len(found.constraints))
+            if shape.objectives > 1 and not self.allows_several_objectives:
+                *others, last = methods_that(lambda method: method.takes_several_objectives)
+                raise Refused(
+                    f"The function has {shape.objectives} objectives, and this method takes only one. "
+                    f"Use {', '.join(others)} or {last}."
+                )
+        return found
 
 
 def is_same_point(space: Space, one: Json, other: Json) -> bool:
@@ -110,159 +127,3 @@ def is_same_point(space: Space, one: Json, other: Json) -> bool:
     if space.log:
         return math.isclose(one, other, rel_tol=ROUNDING * math.log(space.high / space.low))
     return abs(one - other) <= ROUNDING * (space.high - space.low)
-
-
-@dataclass
-class Caller:
-    """Calls the function. An output is a number, `None` if infinitely bad, or `{"error": ...}`."""
-
-    function: Callable[..., Any]
-    space: Space
-    sign: int
-    noisy: bool
-
-    def __post_init__(self) -> None:
-        self._takes_seed = self.noisy and "seed" in inspect.signature(self.function).parameters
-        self._copy = _copier(self.space)
-
-    def __call__(self, point: Any, seed: int) -> Json:
-        try:
-            return self.value(point, seed)
-        except Exception as error:
-            return failure(description_of(error)) | {"traceback": traceback_of(error)}
-
-    def value(self, point: Any, seed: int) -> float | None:
-        returned = self.function(self._copy(point), **({"seed": seed} if self._takes_seed else {}))
-        return output_of(returned, self.sign)
-
-    def in_worker(self, call: Call) -> Json:
-        """Seed the global generators by the call, so that it does not matter which worker makes it."""
-        seed_global_generators(int(call.key[:8], 16))
-        return self(self.space.from_json(call.point), call.seed)
-
-
-def output_of(returned: Any, sign: int) -> float | None:
-    if not hasattr(returned, "__float__"):
-        raise TypeError(f"it returned {hidden(repr(returned)):.40}, not a number")
-    value = float(returned)
-    if not sign * value < math.inf:
-        raise ValueError(f"it returned {value}")
-    return value if math.isfinite(value) else None
-
-
-def failure(cause: str) -> dict[str, str]:
-    return {"error": hidden(cause)[:200]}
-
-
-class FunctionEvaluator:
-    """Makes a function's calls, in this process or by workers."""
-
-    identity = None
-    """We cannot tell when a function changes, so its outputs are never cached between runs."""
-    cached_by_row = False
-
-    def __init__(self, caller: Caller, workers: Workers | None = None, stops_on_error: bool = False) -> None:
-        self.caller, self._workers, self._space = caller, workers, caller.space
-        self.stops_on_error = stops_on_error
-        """Whether a failed call ends the run, which then reports the error itself."""
-        self.error: BaseException | None = None
-        """The error of the call that ended the run, or else the latest one."""
-        self._has_failed = False
-        self._expected: dict[str, Call] = {}
-        self._running: dict[str, Call] = {}
-        self._arriving: Iterator[tuple[str, Json]] = iter(())
-
-    @property
-    def worker_count(self) -> int:
-        return self._workers.count if self._workers else 1
-
-    def encode(self, candidate: Any) -> Json:
-        return self._space.to_json(candidate)
-
-    def candidate_key(self, candidate: Any) -> str:
-        return json.dumps(self._space.to_json(candidate))
-
-    def example_key(self, example: int) -> str:
-        return str(example)
-
-    def price(self, candidate: Any, examples: Sequence[int]) -> Spend:
-        return FREE
-
-    def expect(self, requests: Sequence[tuple[Any, Sequence[int]]]) -> None:
-        self._expected = {key: x for request in requests for key, x in self._calls(*request).items()}
-
-    def outputs(self, candidate: Any, examples: Sequence[int]) -> list[Json]:
-        # Workers' outputs are saved as they come, so that a kill loses only the calls that are running.
-        meter = Meter.current()
-        saved = meter.store if meter.purpose == "search" else Store()
-        if self._workers is None:
-            return [self._output_here(candidate, seed, saved) for seed in examples]
-        calls = self._calls(candidate, examples)
-        for key in calls:
-            if key not in saved and key not in self._running:
-                # A method may have left a batch part-way. Its outputs must not be taken for the new calls'.
-                for done, output in self._arriving:
-                    self._save(saved, done, output)
-                batch = self._expected if key in self._expected else calls
-                onward = itertools.dropwhile(key.__ne__, batch)
-                self._running = {later: batch[later] for later in onward if later not in saved}
-                self._arriving = self._workers.outputs(dict(self._running))
-            while key not in saved:
-                self._save(saved, *next(self._arriving))
-        return [saved[key] for key in calls]
-
-    def _save(self, saved: Store, key: str, output: Json) -> None:
-        point = self._space.from_json(self._running.pop(key).point)
-        if isinstance(output, dict):
-            self._note_failure(
-                point, output["error"], ErrorAsText(output["traceback"]) if "traceback" in output else None
-            )
-            output = failure(output["error"])
-        saved.save({key: output})
-
-    def _output_here(self, point: Any, seed: int, saved: Store) -> Json:
-        # The store may have it from the run's workers, or from a run under another budget.
-        key = Call(self.encode(point), seed).key if saved.is_on_disk else None
-        if key and key in saved:
-            return saved[key]
-        try:
-            output = self.caller.value(point, seed)
-        except Exception as error:
-            failed = failure(description_of(error))
-            self._note_failure(point, failed["error"], error)
-            return failed
-        if key:
-            saved.save({key: output})
-        return output
-
-    def _calls(self, candidate: Any, examples: Sequence[int]) -> dict[str, Call]:
-        stored = self.encode(candidate)
-        return {call.key: call for call in (Call(stored, seed) for seed in examples)}
-
-    def _note_failure(self, point: Any, cause: str, error: BaseException | None) -> None:
-        """A call that timed out or killed its worker has a cause, but no error."""
-        is_first, self._has_failed = not self._has_failed, True
-        if not self.stops_on_error:
-            self.error = error
-            if is_first:
-                details = cause if error is None else traceback_of(error)
-                log.warning(
-                    "%s",
-                    hidden(f"The function failed at {point!r}. Later failures are not shown.\n{details}"),
-                )
-        elif is_first:
-            self.error = ErrorAsText(cause) if error is None else error
-            self.error.add_note(f"The function failed at {point!r}.")
-
-
-def _copier(space: Space) -> Callable[[Any], Any]:
-    """Return what copies a point for the function. A point of the user's own space is always data."""
-    if isinstance(space, Branch):
-        branches = {name: _copier(part) for name, part in space.parts.items()}
-        return lambda point: (point[0], branches[point[0]](point[1]))
-    if not isinstance(space, Params):
-        return copy_of if isinstance(space, Parameter) else partial(copy_of, whole=True)
-    if all(isinstance(part, Parameter) and not isinstance(part, Composite) for part in space.parts.values()):
-        return copy_of
-    parts = {name: _copier(part) for name, part in space.parts.items()}
-    return lambda point: {name: parts.get(name, copy_of)(value) for name, value in point.items()}

@@ -13,13 +13,16 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from optikit.core.disk.storage import Json
 from optikit.core.errors import InputError, choices
 from optikit.core.journal import Record
 from optikit.core.space import Space
 from optikit.core.user_code.plugins import entry_points
-from optikit.functions.problem import Caller, Workers
+from optikit.functions.calls import Caller, Workers
+from optikit.functions.known import Pair, known_outputs
 
 GROUP = "optikit.functions"
+DEFAULT_METHOD = "auto"
 
 Direction = Literal["minimize", "maximize"]
 OnError = Literal["stop", "continue"]
@@ -37,7 +40,8 @@ class FunctionTask:
     name: str
     """The name shown in reports and used for the task's folder of results."""
     function: Callable[..., Any]
-    """The function to optimize. It takes a point of `space` and returns a number."""
+    """The function to optimize. It takes a point of `space` and returns a number, a tuple with a number for
+    each objective, or a `Score` with constraints."""
     space: Space
     """The points that the function may be called with."""
     _: KW_ONLY
@@ -45,6 +49,8 @@ class FunctionTask:
     """Whether to look for the lowest value or the highest."""
     start: Any = None
     """A point, or a list of them, to try before any other."""
+    known: Sequence[Pair] = ()
+    """Pairs of a point and its value, which every method begins with at no cost."""
     noisy: bool = False
     """Whether calls at one point give different values. If so, a point's value is the mean of `repeats`
     calls, and a function with a `seed` parameter gets a seed for each call."""
@@ -70,7 +76,11 @@ class FunctionTask:
                 raise InputError(f"There is no {option} {given!r}. {choices(str(given), known)}")
         if self.repeats < 1 or self.test_repeats < 0:
             raise InputError("repeats must be at least 1, and test_repeats at least 0.")
-        for point in (*self.starts, self.space.sample(np.random.default_rng(0))):
+        for point in (
+            *self.starts,
+            *(point for point, _ in self.known_outputs[:1]),
+            self.space.sample(np.random.default_rng(0)),
+        ):
             try:
                 json.dumps(self.space.to_json(point))
             except TypeError as error:
@@ -88,10 +98,12 @@ class FunctionTask:
         """Return the object through which optikit calls the function and catches its errors."""
         return Caller(self.function, self.space, self.sign, self.noisy)
 
-    def delegated(self, workers: Workers, paid: Sequence[Record] = ()) -> "DelegatedTask":
+    def delegated(
+        self, workers: Workers, paid: Sequence[Record] = (), told: Sequence[tuple[Any, Json]] = ()
+    ) -> "DelegatedTask":
         """Return the same task, with its calls made by workers."""
         return DelegatedTask(
-            **{x.name: getattr(self, x.name) for x in fields(self)}, workers=workers, paid=paid
+            **{x.name: getattr(self, x.name) for x in fields(self)}, workers=workers, paid=paid, told=told
         )
 
     @cached_property
@@ -109,6 +121,11 @@ class FunctionTask:
                 raise
         return tuple(map(self._validated, self.start))
 
+    @cached_property
+    def known_outputs(self) -> tuple[tuple[Any, Json], ...]:
+        """`known` as valid points with their outputs."""
+        return known_outputs(self.known, self.space, self.sign)
+
     def _validated(self, point: Any) -> Any:
         try:
             return self.space.validate(point)
@@ -123,6 +140,8 @@ class DelegatedTask(FunctionTask):
     workers: Workers
     paid: Sequence[Record] = ()
     """The calls that they have made already, as a journal records them."""
+    told: Sequence[tuple[Any, Json]] = ()
+    """Known outputs that are kept with those calls. More may come, so they do not identify the task."""
 
 
 def installed_function(name: str) -> FunctionTask | None:

@@ -1,7 +1,8 @@
 """What a metric says of one output, and which rows it counts as failures."""
 
+import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Any, Self, SupportsFloat
@@ -11,7 +12,7 @@ import numpy as np
 from optikit.core.disk.secrets import hidden
 from optikit.core.disk.storage import Json
 
-MAX_FEEDBACK, MAX_PARTS = 10_000, 1000
+MAX_FEEDBACK, MAX_PARTS, MAX_CONSTRAINTS = 10_000, 1000, 1000
 BUILT_IN_TOP = 100.0
 """What the built-in metrics and a judge's grades are out of."""
 ROUNDING = 1e-9
@@ -20,12 +21,16 @@ ROUNDING = 1e-9
 class Score(float):
     """A score with feedback and named parts. A metric may return it in place of a plain number.
 
+    So may a function that is minimized or maximized, to give its constraints.
+
     Args:
-        value: The score, where higher is better. `True` counts as 1 out of 1.
+        value: The score, where higher is better. `True` counts as 1 out of 1. For a function, it is the
+            function's value, or a tuple with the value of each objective.
         feedback: What was wrong, in words. `race` and `gepa` show it to the model that rewrites a prompt.
         parts: Named numbers beside the score. The report shows the mean of each.
         out_of: The highest score possible. With it, a row has failed if it scores less, and a search can end
             once no row fails. Without it, a row has failed if it scores below the best that was seen.
+        constraints: For a function, numbers that must each be at most 0, such as `[weight - limit]`.
 
     Example:
         def grade(answer, right):
@@ -41,18 +46,26 @@ class Score(float):
     """The named parts, as numbers."""
     out_of: float | None
     """The highest score possible, or `None` if the metric did not say."""
+    values: tuple[float, ...]
+    """The value of each objective. As a number, the score is the first of them."""
+    constraints: tuple[float, ...]
+    """A function's constraints, each of which is met if it is at most 0."""
 
     def __new__(
         cls,
-        value: SupportsFloat,
+        value: SupportsFloat | Sequence[SupportsFloat],
         feedback: str = "",
         parts: Mapping[str, SupportsFloat] | None = None,
         *,
         out_of: SupportsFloat | None = None,
+        constraints: Iterable[SupportsFloat] = (),
     ) -> Self:
         if len(parts or ()) > MAX_PARTS:
             raise ValueError(f"A score is over the limit of {MAX_PARTS:,} parts.")
-        made = super().__new__(cls, _as_number(value))
+        is_several = isinstance(value, tuple | list | np.ndarray) and np.ndim(value) == 1 and len(value) > 0
+        values = tuple(map(_as_number, value if is_several else [value]))  # type: ignore[arg-type]
+        made = super().__new__(cls, values[0])
+        made.values, made.constraints = values, _as_constraints(constraints)
         made.feedback = str(feedback or "")
         if len(made.feedback) > MAX_FEEDBACK:
             # Secrets are hidden when a score is saved, but the half of one would not be known there.
@@ -75,7 +88,14 @@ class Score(float):
     @classmethod
     def of(cls, returned: Any) -> "Score":
         """Return what a metric gave as a score, or raise `ValueError` if it is not a finite number."""
-        return returned if isinstance(returned, Score) else cls(returned)
+        if not isinstance(returned, Score):
+            return cls(returned if isinstance(returned, bool | np.bool_) else _as_number(returned))
+        if returned.constraints or returned.values[1:]:
+            raise ValueError(
+                "The metric gave constraints or several values, which only minimize and maximize take. "
+                "Return one number, and name any others in the Score's parts."
+            )
+        return returned
 
     @property
     def is_top(self) -> bool:
@@ -135,6 +155,22 @@ def part_means(scores: Sequence[float | None]) -> dict[str, float]:
         if len(of_part) == len(given):
             of_part += [0.0] * (len(scores) - len(given))
     return {name: fmean(of_part) for name, of_part in sorted(values.items())}
+
+
+def _as_constraints(given: Any) -> tuple[float, ...]:
+    if isinstance(given, Mapping | str) or not isinstance(given, Iterable):
+        raise ValueError(f"constraints is {given!r:.40}. Give a list of numbers, such as [weight - limit].")
+    constraints = list(itertools.islice(given, MAX_CONSTRAINTS + 1))
+    if len(constraints) > MAX_CONSTRAINTS:
+        raise ValueError(f"A score is over the limit of {MAX_CONSTRAINTS:,} constraints.")
+    for x in constraints:
+        # True would count as 1, and so as broken, though it is mostly written to say that all is well.
+        if isinstance(x, bool | np.bool_) or not (hasattr(x, "__float__") and math.isfinite(x)):
+            raise ValueError(
+                f"A constraint is {x!r:.40}. Give a finite number that is at most 0 where the constraint is "
+                "met, such as weight - limit."
+            )
+    return tuple(map(float, constraints))
 
 
 def _as_number(value: object) -> float:

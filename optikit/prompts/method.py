@@ -214,6 +214,8 @@ def set_up_for(method: Method, problem: Problem, seed: int) -> Problem:
     """Return the problem as the method sets it up, refusing prompt methods and options on a function."""
     if isinstance(problem, TextProblem) and not isinstance(problem, PromptProblem):
         return problem  # Of a program, it sets up each prompt in its turn.
+    if method.takes_several_objectives:
+        problem = problem.allowing_several_objectives()
     if isinstance(problem, PromptProblem) or not isinstance(method, PromptMethod):
         return method.pose(problem, seed)
     if not method.takes_functions:

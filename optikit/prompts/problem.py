@@ -142,7 +142,7 @@ class PromptProblem(TextProblem[Prompt]):
         observed = self.observe(examples, outputs)
         return prompt.with_fit(observed.fitted(fit)), self.score_of(observed.held_out(fit), examples)
 
-    def starting_from(self, candidate: Prompt) -> "PromptProblem":
+    def starting_from(self, candidate: Prompt, scored: Sequence[Prompt] = ()) -> "PromptProblem":
         """Only the words carry over. Offsets and readouts were fitted to them, and are fitted again."""
         words = "instruction", "examples", "template", "conversation"
         return replace(self, start=replace(self.start, **{name: getattr(candidate, name) for name in words}))

@@ -171,7 +171,7 @@ class StudyFolder:
         if tools := result.tools:
             write_whole(folder / TOOLS, json.dumps(tools, indent=2) + "\n")
         if result.history:
-            trials = [trial._asdict() for trial in result.history.trials]
+            trials = [trial.to_json() for trial in result.history.trials]
             _write(folder / HISTORY, vars(result.history) | {"trials": trials})
         if result.row_records:
             _write(folder / ROWS, {"rows": result.row_records})
@@ -254,7 +254,10 @@ def read_index(folder: Path) -> Index:
 
 def read_result(folder: Path) -> Result:
     result = read_stored(folder / RESULT, Result, RESULT_FORMAT, migrated_result)
-    return replace(result, folder=str(folder), best=result.prompt or result.prompts or result.point)
+    front = tuple(zip(result.front_points, result.front_values, strict=True))
+    return replace(
+        result, folder=str(folder), best=result.prompt or result.prompts or result.point, front=front
+    )
 
 
 def read_history(result: Result) -> History:

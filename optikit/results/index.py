@@ -56,7 +56,11 @@ class Index(BaseModel):
             return f"runs with {key} {held.get(key, 'unset')}, not {ours.get(key, 'unset')}"
         for folder, task in new.tasks.items():
             if self.tasks.get(folder, task).data_hash != task.data_hash:
-                other = "another space" if task.code else "other rows, another instruction or another space"
+                other = (
+                    "another space, start or known values"
+                    if task.code
+                    else "other rows, another instruction or another space"
+                )
                 return f"runs on {other} for {folder}"
             now, then = task.options, self.tasks.get(folder, task).options
             if now and then and now.differs_from(then):

@@ -189,6 +189,17 @@ class Result:
     best: Any = field(default=None, compare=False, repr=False)
     """The best prompt or point, a program's `prompts`, or an optimized copy of a DSPy module. In a result
     that was read from a folder, a point is in its JSON form, and a module is its `prompts`."""
+    feasible: bool | None = None
+    """For a function with constraints, whether any point met them all. If none did, `best` is `None`."""
+    constraints: tuple[float, ...] = ()
+    """The values of the function's constraints at `best`."""
+    front: tuple[tuple[Any, tuple[float, ...]], ...] = field(default=(), compare=False, repr=False)
+    """For several objectives, each point that no other beats in all of them, as pairs of the point and its
+    values. They are in order of the first objective, and `best` is the first of them."""
+    front_points: tuple[Json, ...] = field(default=(), repr=False)
+    """The points of `front`, in the JSON form that their space stores."""
+    front_values: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
+    """The values of `front`."""
     curve: tuple[tuple[int, float], ...] = field(default=(), repr=False)
     """Pairs of the queries spent and the best score so far, one for each change of the best candidate."""
     curve_costs: dict[str, tuple[float, ...]] = field(default_factory=dict, compare=False, repr=False)
@@ -323,7 +334,9 @@ class Result:
     def __repr__(self) -> str:
         about = f"{self.title[:40]} on {self.task[:40]}"
         if self.value is None:
-            return f"<Result: {about}, {self.stop_reason}>"
+            return f"<Result: {about}, {'infeasible' if self.feasible is False else self.stop_reason}>"
+        if count := len(self.front_values):
+            return f"<Result: {about}, a front of {count:,}, {self.queries:,} queries, {self.stop_reason}>"
         name = self.metric_words[:30] if self.model else "value"
         start = (
             "" if self.start_test_value is None or self.is_unchanged else f"{self.start_test_value:.4g} -> "
@@ -538,7 +551,7 @@ class Result:
 
     def to_json(self) -> dict[str, Json]:
         """Return the fields and main properties as JSON values, without `best`, history and rows."""
-        left_out = "best", "history", "row_records", "reused"
+        left_out = "best", "front", "history", "row_records", "reused"
         kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
         plain = {key: asdict(x) if is_dataclass(x) else x for key, x in kept.items()}  # type: ignore[arg-type]
         plain |= {key: kept[key] and kept[key].to_json() for key in ("start", "prompt")}

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,10 +10,10 @@ from filelock import FileLock, Timeout
 
 from optikit.core.disk.private import FILE_MODE, make_private_folder
 from optikit.core.disk.records import append_records
-from optikit.core.disk.storage import FORMAT, Json, refuse_newer_format
+from optikit.core.disk.storage import FORMAT, Json, digest, refuse_newer_format
 from optikit.core.errors import InputError
 from optikit.core.journal import Record
-from optikit.functions.problem import Call
+from optikit.functions.calls import Call
 
 TRIALS = "trials.jsonl"
 LOCK_SECONDS = 30
@@ -33,11 +33,22 @@ class TrialLog:
         """These two know a call by its key."""
         self.restarts: list[int] = []
         """For each time that the search went on from its best point, the id of the last trial before."""
+        self.known: dict[str, tuple[Json, Json]] = {}
+        """Each point that was told without being asked for, with its output."""
+        self.learned = 0
+        """How many of those the search has begun with, since its last restart."""
+        self._to_learn: set[int] = set()
         self._read_to, self._in_process = 0, threading.Lock()
 
     @property
     def exists(self) -> bool:
         return self._file is not None and self._file.is_file()
+
+    @property
+    def pending(self) -> list[int]:
+        if len(self.outputs) == len(self.asked):
+            return []
+        return [number for number, call in self.asked.items() if call.key not in self.outputs]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -73,6 +84,17 @@ class TrialLog:
     def tell(self, number: int, output: Json) -> None:
         self._add({"tell": number, "output": output})
 
+    def add_known(self, known: Iterable[tuple[Json, Json]]) -> None:
+        """Add the pairs of a point and its output that are new. Every process may bring the same ones."""
+        self._add(
+            *({"known": point, "output": x} for point, x in known if digest(point, x) not in self.known)
+        )
+
+    def learn(self) -> None:
+        """Restart the search with all the known values, unless it has them or a trial is pending."""
+        if self.learned < len(self.known) and not self.pending:
+            self._add({"restart_after": self.last_id, "learned": len(self.known)})
+
     def restart(self) -> None:
         self._add({"restart_after": self.last_id})
 
@@ -86,14 +108,15 @@ class TrialLog:
                 request = {"event": "request", "candidate": call.point, "examples": [str(call.seed)]}
                 records.append(request | {"cost": {"queries": 1}, "answer": [self.outputs[call.key]]})
             if number in self.restarts:
-                records.append({"event": "restart"})
+                records.append({"event": "restart", "planned": number in self._to_learn})
         return [{"event": "workers", "key": self.settings["workers"]}, *records] if records else []
 
-    def _add(self, record: dict[str, Json]) -> None:
+    def _add(self, *records: dict[str, Json]) -> None:
         if self._file is None:
-            self._take(record)
-        else:
-            append_records(self._file, record)
+            for record in records:
+                self._take(record)
+        elif records:
+            append_records(self._file, *records)
             self._catch_up()
 
     def _catch_up(self) -> None:
@@ -118,5 +141,11 @@ class TrialLog:
                 self.last_id = max(self.last_id, number)
             case {"tell": int(number), "output": output} if number in self.asked:
                 self.outputs[self.asked[number].key] = output
+            case {"known": point, "output": output}:
+                self.known[digest(point, output)] = point, output
+            case {"restart_after": int(number), "learned": int(count)}:
+                self.restarts.append(number)
+                self._to_learn.add(number)
+                self.learned = count
             case {"restart_after": int(number)}:
                 self.restarts.append(number)

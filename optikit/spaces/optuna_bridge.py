@@ -1,5 +1,6 @@
 """Converts our scalars to Optuna's distributions, for the `optuna` method and for `to_optuna`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from optikit.core.disk.storage import Json
@@ -20,12 +21,16 @@ def distribution(scalar: Json) -> Any:
     return distributions.FloatDistribution(low, high, log, step)
 
 
-def new_study(name: str, direction: Any, **options: Any) -> "optuna.Study":
+def named_constraints(constraints: Sequence[float]) -> dict[str, float]:
+    return {str(position): value for position, value in enumerate(constraints)}
+
+
+def new_study(name: str, directions: Sequence[Any], **options: Any) -> "optuna.Study":
     import optuna
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        return optuna.create_study(study_name=name, direction=direction, **options)
+        return optuna.create_study(study_name=name, directions=directions, **options)
     finally:
         optuna.logging.set_verbosity(verbosity)

@@ -130,7 +130,7 @@ class Cell:
     def named(self, result: Result) -> Result:
         """Return a stored run under the names that this study uses."""
         names = dict(task=self.task.name, method=self.row.spec, name=self.row.name)
-        return replace(result, **names, best=self.task.best(result))  # type: ignore[arg-type]
+        return replace(result, **names, best=self.task.best(result), front=self.task.front(result))  # type: ignore[arg-type]
 
     def blame(self, error: BaseException | None) -> None:
         """Keep the error that failed the run. Later ones are only its consequences."""

@@ -7,12 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from optikit.core.budget import DEFAULT_CALLS
 from optikit.core.errors import InputError
 from optikit.core.options import listed
 from optikit.core.registry import MethodSource
 from optikit.data.catalogue import task_number
 from optikit.data.options import DataOptions
-from optikit.functions.task import FunctionTask
+from optikit.functions.task import DEFAULT_METHOD, FunctionTask
 from optikit.metrics.options import answer_form
 from optikit.study.given import OWN_PROMPT, Given, read_given
 from optikit.study.options import SWEPT
@@ -20,14 +21,14 @@ from optikit.study.pairs import pair_settings
 from optikit.study.prepared import AnyTask
 from optikit.study.settings import Settings
 from optikit.study.simulations import with_simulated_model
-from optikit.study.sources import Source, load_for_prompts, load_source
+from optikit.study.sources import Source, is_function, load_for_prompts, load_source
 from optikit.study.study import Study
 from optikit.study.study_file import NamedTask, StudyFile, find_study_file, read_study_file
 from optikit.study.sweep import sweep
 
 # The methods of one run, and those of a comparison.
 PROMPT_DEFAULTS = ["race"], ["no-search", "grips"]
-FUNCTION_DEFAULTS = ["optuna"], ["random", "local", "optuna", "nevergrad"]
+FUNCTION_DEFAULTS = [DEFAULT_METHOD], ["random", DEFAULT_METHOD]
 
 
 def plan(tasks: Any, given: Mapping[str, Any], *, on_tasks: Any = None, alone: bool = False) -> Study:
@@ -49,6 +50,8 @@ def plan(tasks: Any, given: Mapping[str, Any], *, on_tasks: Any = None, alone: b
         sources, _ = _expand(_several(on_tasks), alone)
     options, sources = with_simulated_model(from_files | given, sources), _without_repeats(sources)
     prompts = _given_prompts(options, sources)
+    if all(map(is_function, sources)):
+        options = {"budget": DEFAULT_CALLS} | options
     # Methods that are compared must all have the same rows.
     options = options | {"whole_pool": alone and "score_size" not in options}
     combinations, loaded = (pair_settings if prompts else sweep)(options), dict[str, list[AnyTask]]()

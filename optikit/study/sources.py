@@ -12,7 +12,7 @@ from optikit.data.chat import as_chat, chat_turns
 from optikit.data.load import read_task
 from optikit.data.options import AnswerForm, ChatOptions, DataOptions, SideOptions
 from optikit.data.task import Task
-from optikit.functions.task import installed_function
+from optikit.functions.task import FunctionTask, installed_function
 from optikit.metrics.options import answer_form
 from optikit.prompts.programs.task import ProgramTask, load_program
 from optikit.study.given import OWN_PROMPT, Given
@@ -37,6 +37,16 @@ def single_task(source: Any, options: Options) -> Task:
     return task
 
 
+def is_function(source: Source) -> bool:
+    return isinstance(source, FunctionTask) or _named_function(source) is not None
+
+
+def _named_function(source: Source) -> FunctionTask | None:
+    if isinstance(source, NamedTask) and isinstance(source.source, str):
+        return installed_function(source.source)
+    return None
+
+
 def load_source(
     source: Source,
     shared: dict[str, Any],
@@ -51,11 +61,7 @@ def load_source(
     With `implied`, a task that has no instruction takes the system message for one.
     """
     given = shared | (source.reading if isinstance(source, NamedTask) else {}) | overrides
-    if (
-        isinstance(source, NamedTask)
-        and isinstance(source.source, str)
-        and (function := installed_function(source.source))
-    ):
+    if function := _named_function(source):
         return replace(function, name=given.get("name", function.name))
 
     if simulation := simulation_of(source):

@@ -13,7 +13,7 @@ from optikit.core.disk.storage import Json
 from optikit.core.runtime.generators import global_generators_kept
 from optikit.data.task import Task
 from optikit.editing.proposer import PROPOSER_PATIENCE
-from optikit.functions.problem import Call, Caller
+from optikit.functions.calls import Call, Caller
 from optikit.functions.task import FunctionTask
 from optikit.models.messages import TopTokens
 from optikit.models.protocol import LanguageModel

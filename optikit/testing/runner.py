@@ -18,7 +18,7 @@ from optikit.core.method import Method
 from optikit.core.run import Run
 from optikit.editing.paraphrase import Paraphraser, ServedParaphraser
 from optikit.editing.proposer import Proposer
-from optikit.functions.problem import FunctionEvaluator
+from optikit.functions.calls import FunctionEvaluator
 from optikit.prompts.method import set_up_for
 from optikit.prompts.programs.turns import fitted_to
 from optikit.study.prepared import PreparedTask

@@ -42,7 +42,6 @@ class FunctionRace:
 
     def _merits(self, point: Any, repeats: Sequence[Any]) -> np.ndarray:
         run, candidate = self._run, self._run.space.decode(point)
-        run.score(point, repeats)  # So that the history has the point's parameters.
         pairs = zip(repeats, run.evaluate([candidate], repeats)[0], strict=True)
         return np.array([run.problem.score(candidate, [repeat], [output]) for repeat, output in pairs])
 

@@ -8,6 +8,7 @@ from optikit.analysis.comparison import Comparison
 from optikit.analysis.pairs import Pairs
 from optikit.report.formats.page import filled_template
 from optikit.report.render import report_sections
+from optikit.report.run.candidates import front_lines
 from optikit.report.run.caveats import about_copies, not_carried
 from optikit.report.run.details import detail_sheets
 from optikit.report.run.diff import changes
@@ -54,7 +55,7 @@ def _about(run: Result) -> dict[str, object]:
     return {
         "title": title_of(run),
         "verdict": verdict(run),
-        "facts": [*((f"Best {name}", str(x)) for name, x in point.items()), *facts],
+        "facts": [*(front_lines(run) or [(f"Best {name}", str(x)) for name, x in point.items()]), *facts],
         "notes": [*filter(None, [about_copies(run), not_carried(run)]), *run.remarks],
         "texts": texts,
         "sheets": list(detail_sheets(run)) if run.test_predictions else [],

@@ -1,8 +1,10 @@
 """Prints a prompt, a program or a point, with the edits that led to it."""
 
+from collections.abc import Sequence
 from textwrap import shorten
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 
 from optikit.core.disk.storage import Json
@@ -12,7 +14,9 @@ from optikit.prompts.prompt import Prompt
 from optikit.readout.features import in_words
 from optikit.report.run.diff import word_diff
 from optikit.report.text import facts, heading, one_line, plain
+from optikit.results.result import Result
 
+SHOWN_OF_A_FRONT = 10
 FITS = {
     "offsets": "fit offsets for the labels",
     "readout": "fit a readout of the likeliest next tokens",
@@ -31,6 +35,22 @@ def show_candidate(
     else:
         values = candidate if isinstance(candidate, dict) else {"x": candidate}
         console.print(heading("Best point"), facts((name, str(x)) for name, x in values.items()), sep="\n")
+
+
+def listed_values(values: Sequence[float]) -> str:
+    return shorten(", ".join(f"{value:.6g}" for value in values), 200, placeholder=" …")
+
+
+def front_lines(result: Result) -> list[tuple[str, str]]:
+    """Return the values and the point of some of the front's points, evenly spread along it."""
+    count = len(result.front_values)
+    shown = np.linspace(0, count - 1, min(count, SHOWN_OF_A_FRONT)).round().astype(int)
+    return [(listed_values(result.front_values[n]), str(result.front_points[n])) for n in shown]
+
+
+def show_front(console: Console, result: Result) -> None:
+    title = "The front" if len(result.front_values) <= SHOWN_OF_A_FRONT else "Some points of the front"
+    console.print(heading(title), facts(front_lines(result)), sep="\n")
 
 
 def show_program(

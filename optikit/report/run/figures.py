@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from optikit.core.budget import StopReason
 from optikit.models.served.trial import WAYS
 from optikit.report.numbers import counted, digits, duration, money
+from optikit.report.run.candidates import listed_values
 from optikit.report.run.checks import about_seen_rows
 from optikit.report.run.confidence import why_no_probabilities
 from optikit.report.text import plain
@@ -43,7 +44,7 @@ def figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         if result.scoring == "reply" and not result.confidence:
             yield "Confidence", f"There is none. {why_no_probabilities(result)}"
     if result.model is None and result.value is not None:
-        yield "Value", f"{result.value:.6g} ({'lower' if result.lower_is_better else 'higher'} is better)"
+        yield from _values_of_a_function(result)
     elif result.score is not None:
         fitted = (
             ", on the examples that it was fitted to" if result.prompt and result.prompt.is_fitted else ""
@@ -85,6 +86,16 @@ def figures(result: Result) -> Iterator[tuple[str, RenderableType]]:
         )
     if not (result.given and result.finished):
         yield "Stopped", " ".join(filter(None, [f"{result.stop_reason}.", result.message, advice]))
+
+
+def _values_of_a_function(result: Result) -> Iterator[tuple[str, str]]:
+    better = f"({'lower' if result.lower_is_better else 'higher'} is better)"
+    if result.front_values:
+        yield "Front", f"{counted(len(result.front_values), 'point')} that no other beats {better}"
+        return
+    yield "Value", f"{result.value:.6g} {better}"
+    if result.constraints:
+        yield "Constraints", f"{listed_values(result.constraints)} (each is met if it is at most 0)"
 
 
 def _test_values(result: Result) -> dict[str, tuple[float | None, float | None]]:

@@ -6,7 +6,7 @@ from shlex import quote
 
 from rich.console import Console
 
-from optikit.report.run.candidates import show_candidate, show_program
+from optikit.report.run.candidates import show_candidate, show_front, show_program
 from optikit.report.run.caveats import about_copies, not_carried, only_in_messages
 from optikit.report.run.details import show_details
 from optikit.report.run.figures import figures
@@ -30,6 +30,8 @@ def show_run(console: Console, result: Result) -> None:
         result = replace(result, folder=None)
     elif result.program:
         show_program(console, result.program, result.steps, result.start_program, bool(result.tools))
+    elif result.front_values:
+        show_front(console, result)
     elif result.prompt or result.point is not None:
         show_candidate(console, result.prompt or result.point, result.steps, result.start, result.prompt_text)
     if copies := about_copies(result):

@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from optikit.analysis.comparison import Comparison, Gain, Row
+from optikit.analysis.fronts import HYPERVOLUME
 from optikit.analysis.statistics import LEVEL
 from optikit.report.numbers import money, number, rounded_count, spread_of
 from optikit.report.sheets import BETTER, NONE, WORSE, Cell, Entry, Sheet
@@ -151,7 +152,7 @@ def _why_it_stopped(rows: list[Row]) -> str:
 def _title(tables: Sequence[Comparison]) -> str:
     first = tables[0]
     metrics = " or ".join(dict.fromkeys(table.metric_words for table in tables))
-    what = "Best value" if first.numeric else f"Test {metrics}"
+    what = f"Best {metrics}" if first.numeric else f"Test {metrics}"
     if _shows_only_ranks(tables):
         what = "Mean rank"
     several = f"{len(first.tasks)} {'functions' if first.numeric else 'tasks'}"
@@ -177,6 +178,8 @@ def _legend(tables: Sequence[Comparison], columns: list[Column]) -> Iterator[str
         yield "The best method on a function has rank 1."
     elif tables[0].numeric:
         yield direction_of(tables[0])
+    if any(run.metric == HYPERVOLUME for run in tables[0].runs):
+        yield "A hypervolume is the share of a box around all the fronts that a run's front beats."
 
 
 def _shows_only_ranks(tables: Sequence[Comparison]) -> bool:

@@ -118,8 +118,7 @@ def _curves(figure: "Figure", table: Comparison) -> str | None:
     tasks, unit = table.tasks[:MAX_PANELS], table.caps.unit
     if any(run.curve and getattr(run, unit) and not run.curve_by(unit) for run in table.runs):
         unit = "queries"  # An earlier release recorded no other.
-    across = min(len(tasks), 3 if len(tasks) > 4 else 2)
-    down, lines = -(-len(tasks) // across), {}
+    (down, across), lines = _grid(len(tasks)), {}
     for position, (task, name) in enumerate(short_names(tasks).items(), 1):
         axes, drawn = figure.add_subplot(down, across, position, title=_label(name)), []
         axes.set_xlabel(COST_NAMES[unit] if position > len(tasks) - across else "")
@@ -140,6 +139,26 @@ def _curves(figure: "Figure", table: Comparison) -> str | None:
     fitted = any(run.uses in ("offsets", "readout") for run in table.runs)
     crossed = ". A fitted result's score is cross-validated" if fitted else ""
     return f"Best score against {unit} spent, mean over seeds{some}{crossed}"
+
+
+def _fronts(figure: "Figure", table: Comparison) -> str | None:
+    """Draw each method's front with the first seed, in one panel for each task and pair of objectives."""
+    runs = {(x.title, x.task): x for x in table.runs if x.front_values and x.seed == table.seeds[0]}
+    counts = {task: len(run.front_values[0]) for (_, task), run in runs.items()}
+    panels = [(task, *pair) for task, n in counts.items() for pair in itertools.combinations(range(n), 2)]
+    if not (shown := panels[:MAX_PANELS]):
+        return None
+    (down, across), names, marks = _grid(len(shown)), short_names(list(counts)), {}
+    for position, (task, x, y) in enumerate(shown, 1):
+        axes = figure.add_subplot(down, across, position, title=_label(names[task]))
+        axes.set(xlabel=f"Objective {x + 1}", ylabel=f"Objective {y + 1}")
+        for row, look in _row_styles(table):
+            if run := runs.get((row.name, task)):
+                values = np.array(run.front_values)
+                [marks[row.name]] = axes.plot(*values.T[[x, y]], look["marker"], color=look["color"], ms=4)
+    _legend(figure, marks, max(3.8, 2.4 * down))
+    some = f", in the first {MAX_PANELS} panels" if len(panels) > MAX_PANELS else ""
+    return f"Fronts with seed {table.seeds[0]}{some}"
 
 
 def _targets(figure: "Figure", table: Comparison) -> str | None:
@@ -250,6 +269,7 @@ def _sensitivity(figure: "Figure", table: Comparison) -> str | None:
 
 PLOTS: dict[str, Callable[["Figure", Comparison], str | None]] = {
     "curves": _curves,
+    "front": _fronts,
     "targets": _targets,
     "gains": _gains,
     "tokens": _gain_for_tokens,
@@ -257,6 +277,11 @@ PLOTS: dict[str, Callable[["Figure", Comparison], str | None]] = {
     "edits": _edits,
     "sensitivity": _sensitivity,
 }
+
+
+def _grid(panels: int) -> tuple[int, int]:
+    across = min(panels, 3 if panels > 4 else 2)
+    return -(-panels // across), across
 
 
 def _best_scores_at(curve: Sequence[tuple[float, float]], spent: np.ndarray) -> np.ndarray:

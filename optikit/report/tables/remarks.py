@@ -40,7 +40,9 @@ def run_warnings(run: Result | None) -> Iterator[str]:
     if run is None:
         yield "missing. It has not finished."
         return
-    if run.test_value is None or run.stop_reason == StopReason.DIVERGED:
+    if run.finished and run.feasible is False:
+        yield "no point met the constraints."
+    elif run.test_value is None or run.stop_reason == StopReason.DIVERGED:
         # Without the task's name, so that one remark can stand for many tasks.
         message = re.sub(rf"(?<=for ){re.escape(run.task)}(?=\.)", "the task", str(run.message))
         yield f"{run.stop_reason}. {message}"

@@ -74,6 +74,10 @@ class PreparedTask(ABC):
     def best(self, result: Result) -> Any:
         """Rebuild a result's best candidate from its stored form."""
 
+    def front(self, result: Result) -> tuple[Any, ...]:
+        """Rebuild a result's front, if it has one."""
+        return ()
+
     def unsearched(self, problem: Any) -> Fields:
         """Return the fields of `found` for a start that was given only to be tested."""
         raise NotImplementedError

@@ -9,7 +9,8 @@ import cloudpickle
 
 from optikit.core.disk.storage import Json
 from optikit.core.errors import InputError, Outage
-from optikit.functions.problem import Call, Caller, failure
+from optikit.functions.calls import Call, Caller
+from optikit.functions.outputs import failure
 from optikit.study.workers.pool import Pool
 from optikit.study.workers.processes import DIED_WHILE_LOADING, Kind, Tell, Work, cannot_load
 
