@@ -1,4 +1,7 @@
-"""Mocks of the services in docs/served.md. Each has only what sets its service apart."""
+"""Mocks of the services in docs/models.md. Each has only what sets its service apart.
+
+Each was written from the service's documentation or source, or from the errors that its users have reported.
+"""
 
 import json
 from urllib.parse import parse_qs, urlsplit

@@ -1,4 +1,8 @@
-"""Removes a model's thinking from its reply."""
+"""Removes a model's thinking from its reply.
+
+Beside the text between its tags, that is all before a closing tag that nothing opened, all after an opening
+tag that starts a line and is never closed, and every channel of gpt-oss except `final`.
+"""
 
 import re
 from collections.abc import Collection

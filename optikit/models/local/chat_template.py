@@ -1,4 +1,9 @@
-"""Renders messages by a model's chat template, and finds where the template puts an answer."""
+"""Renders messages by a model's chat template, and finds where the template puts an answer.
+
+That place is outside the thinking block that R1-Distill, Qwen3-Thinking and OLMo-3-Think open, in gpt-oss's
+`final` channel, and after the space that older Mistral templates write. The text was checked against these
+models' real templates, without running their weights.
+"""
 
 import re
 from collections.abc import Callable
