@@ -16,7 +16,7 @@ class NoSearch(PromptMethod):
     """
 
     needs = "any problem"
-    takes_functions = takes_programs = True
+    takes_functions = takes_programs = takes_several_objectives = True
 
     def check(self, problem: Problem, budget: Budget) -> None:
         if isinstance(problem, ProgramProblem):

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.measurement import Measurement
 from optikit.core.run import Run
 from optikit.core.space import Space
+from optikit.functions.problem import INFEASIBLE
 from optikit.spaces.params import Params, as_parameter, spaces_in
 from optikit.spaces.scalars import Number, Scalar
 
@@ -40,7 +42,9 @@ class Cube:
         }
         self.dimensions = len(self.numbers)
         self.known: dict[bytes, tuple[Position, float]] = {}
-        """Each position whose calls succeeded, with its loss."""
+        """Each position whose calls succeeded and met the constraints, with its loss."""
+        self.infeasible: dict[bytes, tuple[Position, float]] = {}
+        """Each position that broke a constraint, with a number that grows with the violation."""
         self.requests = 0
         self._starts: dict[bytes, Any] = {}
         self._lowest, self._highest = math.inf, -math.inf
@@ -51,7 +55,17 @@ class Cube:
 
     @property
     def best(self) -> Position:
-        return min(self.known.values(), key=lambda pair: pair[1])[0]
+        return min((self.known or self.infeasible).values(), key=lambda pair: pair[1])[0]
+
+    @property
+    def points(self) -> list[Any]:
+        """The points whose calls succeeded."""
+        return [self.point(position) for position, _ in (self.known | self.infeasible).values()]
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether several points have been scored, and all of them tie."""
+        return len(self.known) > 1 and self._lowest == self._highest
 
     def random(self) -> Position:
         return self.run.rng.random(self.dimensions)
@@ -72,25 +86,45 @@ class Cube:
         run, points = self.run, list(points) or [self.point(self.centre)]
         idle = -sum(not run.is_scored(point) for point in points) % run.batch_size
         points += [self.point(self.random()) for _ in range(idle)]
-        self._noted([self.position(point) for point in points], run.score_many(points))
-        self._starts = {self.position(point).tobytes(): point for point in points}
-        while not self.known:
+        positions = list(map(self.position, points))
+        self._starts = {position.tobytes(): point for position, point in zip(positions, points, strict=True)}
+        self._noted(positions, run.score_many(points))
+        while not (self.known or self.infeasible):
             self.losses([self.random() for _ in range(run.batch_size)])
+
+    def measured(self, position: Position) -> Measurement | None:
+        return self.run.measured(self.point(position))
 
     def loss(self, position: Position) -> float:
         return self.losses([position])[0]
 
     def losses(self, positions: Iterable[Position], seeds: Sequence[int] | None = None) -> list[float]:
-        """A failed point counts as worse than any so far. Infinity would break the optimizers' models."""
+        """A point that fails or breaks a constraint counts as worse than any other so far.
+
+        Infinity would break the optimizers' models.
+        """
         copies = [np.array(position, float) for position in positions]
         return self._noted(copies, self.run.score_many(map(self.point, copies), seeds))
 
     def _noted(self, positions: list[Position], scores: list[float]) -> list[float]:
         self.requests += len(positions)
-        losses = [min(max(-x, -LARGEST_LOSS), LARGEST_LOSS) if math.isfinite(x) else None for x in scores]
-        for position, loss in zip(positions, losses, strict=True):
-            if loss is not None:
+        for position, score in zip(positions, scores, strict=True):
+            if self.run.problem.value_of(score) is not None:
+                loss = _bounded(-score)
                 self.known[position.tobytes()] = position, loss
                 self._lowest, self._highest = min(self._lowest, loss), max(self._highest, loss)
-        failed = self._highest + (self._highest - self._lowest or abs(self._highest) or 1.0)
-        return [failed if loss is None else loss for loss in losses]
+            elif math.isfinite(score):
+                self.infeasible[position.tobytes()] = position, score / INFEASIBLE - 1
+        return list(map(self._loss_of, scores))
+
+    def _loss_of(self, score: float) -> float:
+        if self.run.problem.value_of(score) is not None:
+            return _bounded(-score)
+        highest = self._highest if self.known else 0.0
+        step = (highest - self._lowest if self.known else 0.0) or abs(highest) or 1.0
+        # It rises with the violation, towards the loss of a failed call.
+        return highest + step * (1 - INFEASIBLE / score / 2)
+
+
+def _bounded(loss: float) -> float:
+    return min(max(loss, -LARGEST_LOSS), LARGEST_LOSS)

@@ -2,13 +2,14 @@
 
 import math
 import warnings
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from optikit.core.disk.storage import Json
 from optikit.core.run import Run
 from optikit.spaces.branch import is_conditional
-from optikit.spaces.optuna_bridge import distribution, new_study
+from optikit.spaces.optuna_bridge import distribution, named_constraints, new_study
 from optikit.spaces.params import as_parameter
 from optikit.spaces.scalars import is_move
 
@@ -28,22 +29,36 @@ def quiet_optuna() -> AbstractContextManager[Any]:
 class Study:
     """`slices` is the number of parts of the score set after which the pruner may drop a trial."""
 
-    def __init__(self, run: Run, sampler: Any, pruner: Any, slices: int) -> None:
-        self._run, self._space = run, as_parameter(run.space)
+    def __init__(self, run: Run, sampler: Callable[[], Any], pruner: Any, slices: int) -> None:
+        self._run, self._space, self._sampler, self._pruner = run, as_parameter(run.space), sampler, pruner
         self._slices = min(slices, len(run.problem.examples))
         self._scalars = {name: scalar.describe() for name, scalar in self._space.scalars().items()}
         always_used = {} if is_conditional(self._space) else self._scalars
         self._distributions = {name: distribution(scalar) for name, scalar in always_used.items()}
-        self._study = new_study("optikit", "maximize", sampler=sampler, pruner=pruner)
-        # A sampler with no points left calls `stop`. Optuna's own raises outside `Study.optimize`.
-        self._study.stop = lambda: setattr(self, "exhausted", True)  # type: ignore[method-assign]
         self.exhausted = self._was_stuck = False
         self.best: tuple[float, Any] = -math.inf, None
         """The best score so far, and its point."""
         self.scores: dict[str, float] = {}
         """The score of each distinct point."""
-        for point in run.starts:
-            self.enqueue(point)
+        self._open(run.starts)
+
+    def learn(self, points: Iterable[Any]) -> None:
+        """Add those of the points that have a value already, and try the others next."""
+        from optuna.trial import create_trial
+
+        for point in points:
+            if not self._run.is_scored(point):
+                self.enqueue(point)
+                continue
+            flat, score = self._space.flatten(point), self._run.score(point)
+            if score > -math.inf and _key(flat) not in self.scores:
+                values, constraints = self._note(point, flat, score)
+                used = {
+                    name: self._distributions.get(name) or distribution(self._scalars[name]) for name in flat
+                }
+                self._study.add_trial(
+                    create_trial(params=flat, distributions=used, values=values, constraints=constraints)
+                )
 
     def enqueue(self, point: Any) -> None:
         self._study.enqueue_trial(self._space.flatten(point))
@@ -59,6 +74,22 @@ class Study:
         for point in repeats:
             self._enqueue_unscored(point)
 
+    def _open(self, points: Iterable[Any]) -> None:
+        directions = ["maximize"] * self._run.problem.objectives
+        self._study = new_study("optikit", directions, sampler=self._sampler(), pruner=self._pruner)
+        # A sampler with no points left calls `stop`. Optuna's own raises outside `Study.optimize`.
+        self._study.stop = lambda: setattr(self, "exhausted", True)  # type: ignore[method-assign]
+        self.learn(points)
+
+    def _note(self, point: Any, flat: Json, score: float) -> tuple[list[float], dict[str, float]]:
+        """Keep a point's score, and return its values and constraints as Optuna takes them."""
+        self.scores[_key(flat)] = score
+        self.best = max(self.best, (score, point), key=lambda pair: pair[0])
+        problem = self._run.problem
+        if problem.candidates_are_points and (found := self._run.measured(point)):
+            return [problem.sign * value for value in found.values], named_constraints(found.constraints)
+        return [score], {}
+
     def _score(self, running: list[tuple["optuna.Trial", Any]]) -> None:
         from optuna.trial import TrialState
 
@@ -66,13 +97,17 @@ class Study:
         for step in range(1, self._slices + 1):
             part = examples[: len(examples) * step // self._slices]
             scores, kept = self._run.score_many([point for _, point in running], part), []
+            if self._run.problem.objectives != len(self._study.directions):  # The first value has come.
+                self._open([*(point for _, point in running), *self._run.starts])
+                return
             for (trial, point), score in zip(running, scores, strict=True):
                 if score == -math.inf:
                     self._study.tell(trial, state=TrialState.FAIL)
                 elif step == self._slices:
-                    self._study.tell(trial, score)
-                    self.scores[str(trial.params)] = score
-                    self.best = max(self.best, (score, point), key=lambda pair: pair[0])
+                    values, constraints = self._note(point, trial.params, score)
+                    for name, constraint in constraints.items():
+                        trial.set_constraint(name, constraint)
+                    self._study.tell(trial, values)
                 else:
                     trial.report(score, step)
                     if trial.should_prune():
@@ -90,6 +125,10 @@ class Study:
                 self.enqueue(point)
                 return
         self.exhausted = True
+
+
+def _key(flat: Json) -> str:
+    return str(sorted(flat.items()))
 
 
 class _Suggestions(dict[str, Any]):

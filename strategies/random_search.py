@@ -10,6 +10,8 @@ class Random(SpaceMethod):
     Use it as the baseline that any other optimizer should beat. On a prompt, it searches what `vary` names.
     """
 
+    takes_several_objectives = True
+
     def search(self, run: Run) -> None:
         run.score_many(run.starts)
         while True:

@@ -3,7 +3,7 @@
 import math
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from typing import Any
@@ -14,6 +14,7 @@ from optikit.core.budget import Budget, StopReason
 from optikit.core.errors import InputError
 from optikit.core.problem import Problem
 from optikit.core.run import Run
+from optikit.functions.problem import INFEASIBLE
 from optikit.prompts.method import SpaceMethod
 from optikit.spaces.params import as_parameter
 from optikit.spaces.scalars import Choice, Flat, Int, Number, Parameter, Scalar
@@ -30,6 +31,7 @@ class Nevergrad(SpaceMethod):
     """
 
     needs = "a space made of Params, or a labelled task"
+    takes_several_objectives = True
 
     optimizer: str | None = None
     """Any name in Nevergrad's registry, such as `OnePlusOne`, `TwoPointsDE`, `NelderMead` or `NGOpt`. The
@@ -66,9 +68,9 @@ class Nevergrad(SpaceMethod):
             batch_size = 1 if kind.no_parallelization else min(run.batch_size, budget)
             optimizer = kind(parameters, budget=budget, num_workers=batch_size)
             # Nevergrad would round a start off, so each is scored as it was given.
-            for values, score in zip(starts, run.score_many(run.starts), strict=True):
+            for values, loss in zip(starts, _losses(run, run.starts), strict=True):
                 with suppress(ng.errors.TellNotAskedNotSupportedError):
-                    optimizer.tell(parameters.spawn_child(new_value=values), min(-score, WORST_LOSS))
+                    _tell(optimizer, parameters.spawn_child(new_value=values), loss)
             while True:
                 # An optimizer that lays out its points in advance asserts that it is not asked for more.
                 left = budget - optimizer.num_ask
@@ -79,8 +81,29 @@ class Nevergrad(SpaceMethod):
                         raise
                     return StopReason.BUDGET
                 points = [space.assemble(middle | _from_nevergrad(free, one.value)) for one in batch]
-                for candidate, score in zip(batch, run.score_many(points), strict=True):
-                    optimizer.tell(candidate, min(-score, WORST_LOSS))
+                losses = _losses(run, points)
+                if optimizer.num_objectives not in (0, run.problem.objectives):
+                    break  # All earlier calls failed, and were told as of one objective.
+                for candidate, loss in zip(batch, losses, strict=True):
+                    _tell(optimizer, candidate, loss)
+        return self.search(run)
+
+
+def _losses(run: Run, points: Sequence[Any]) -> list[list[float]]:
+    """Return each point's loss in every objective. All that break a constraint come after all that do not."""
+    scores, problem = run.score_many(points), run.problem
+
+    def loss(point: Any, score: float) -> list[float]:
+        if problem.value_of(score) is None:
+            return [WORST_LOSS * (1 - INFEASIBLE / score / 2)] * problem.objectives
+        found = run.measured(point) if problem.objectives > 1 else None
+        return [min(-x, WORST_LOSS) for x in ([problem.sign * x for x in found.values] if found else [score])]
+
+    return list(map(loss, points, scores))
+
+
+def _tell(optimizer: Any, candidate: Any, loss: list[float]) -> None:
+    optimizer.tell(candidate, loss if loss[1:] else loss[0])
 
 
 def ask_batch(optimizer: Any, count: int, threads: set[Any]) -> list[Any]:

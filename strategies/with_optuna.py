@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -19,7 +20,7 @@ from optikit.spaces.scalars import Number
 
 from .optuna_study import Study, quiet_optuna
 
-Sampler = Literal["tpe", "cmaes", "gp", "qmc", "random"]
+Sampler = Literal["tpe", "cmaes", "gp", "qmc", "nsga2", "random"]
 Pruner = Literal["none", "median", "halving", "hyperband"]
 
 # A pruner is asked after each of these parts of the score set.
@@ -34,10 +35,12 @@ class Optuna(SpaceMethod):
     """
 
     needs = "a space made of Params, or a labelled task"
+    takes_several_objectives = True
 
     sampler: Sampler | Any = "tpe"
     """The sampler that chooses the points. In Python it may also be one of Optuna's sampler objects, which
     you must seed, or the run cannot resume. `cmaes` and `qmc` draw the parameters of a `Branch` at random.
+    `tpe`, `gp` and `nsga2` use a function's constraints and several objectives.
     """
     pruner: Pruner | Any = "none"
     """The pruner, which may drop a candidate after each fifth of the score set. The run pays only for the
@@ -79,12 +82,16 @@ class Optuna(SpaceMethod):
         return StopReason.EXHAUSTED
 
     def study(self, run: Run) -> Study:
-        sampler = self._sampler(run.seed, is_conditional(run.space))
-        return Study(run, sampler, self._pruner(), 1 if self.pruner == "none" else SLICES)
+        return Study(run, partial(self._sampler, run), self._pruner(), 1 if self.pruner == "none" else SLICES)
 
-    def _sampler(self, seed: int, conditional: bool) -> Any:
+    def _sampler(self, run: Run) -> Any:
         from optuna import samplers
 
+        seed, conditional, has_several = run.seed, is_conditional(run.space), run.problem.objectives > 1
+        if has_several and (self.sampler == "cmaes" or self.pruner != "none"):
+            raise Refused(
+                "The function has several objectives, and CMA-ES and pruners take one. Use plain optuna."
+            )
         # Samplers that draw a choice or a branch's parameter at random would warn of it at every call.
         quiet: dict[str, Any] = {"seed": seed, "warn_independent_sampling": False}
         match self.sampler:
@@ -93,7 +100,7 @@ class Optuna(SpaceMethod):
                     seed=seed,
                     n_startup_trials=10,
                     n_ei_candidates=24,
-                    multivariate=True,
+                    multivariate=conditional or not has_several,
                     group=conditional,
                     constant_liar=True,
                 )
@@ -103,6 +110,8 @@ class Optuna(SpaceMethod):
                 return samplers.GPSampler(**quiet)
             case "qmc":
                 return samplers.QMCSampler(**quiet, scramble=True)
+            case "nsga2":
+                return samplers.NSGAIISampler(seed=seed)
             case "random":
                 return samplers.RandomSampler(seed=seed)
         # A copy, so that every run and every replay begins with it as it was given.

@@ -19,11 +19,7 @@ from optikit.functions.problem import FunctionProblem
 from optikit.prompts.checks import require_queries
 
 from .cube import Cube, Position, only_numbers
-
-Loss = Callable[[Position], float]
-
-# Steps are shares of each number's range.
-FIRST_STEP, LAST_STEP = 0.25, 1e-7
+from .with_cobyqa import FIRST_STEP, LAST_STEP, Loss, cobyqa, measured_cobyqa
 
 
 class Scipy(Method):
@@ -37,7 +33,8 @@ class Scipy(Method):
 
     optimizer: Literal["cobyqa", "cobyla", "nelder-mead", "powell", "annealing", "evolution"] = "cobyqa"
     """The optimizer. `annealing` is SciPy's `dual_annealing`, and `evolution` is its
-    `differential_evolution`. The others are the local methods of `scipy.optimize.minimize`.
+    `differential_evolution`. The others are the local methods of `scipy.optimize.minimize`. `cobyqa` models
+    a function's constraints, and the others only avoid points that break one.
     """
     restart: bool = True
     """Whether to spend the rest of the budget on new searches. They begin at your other starting points, and
@@ -54,24 +51,30 @@ class Scipy(Method):
     def search(self, run: Run) -> StopReason:
         cube = Cube(run, run.start)
         cube.begin(run.starts)
+        return self.search_in(cube)
+
+    def search_in(self, cube: Cube) -> StopReason:
         if not cube.dimensions:
             return StopReason.EXHAUSTED
-        others = [x for x in map(cube.position, run.starts) if not np.array_equal(x, cube.best)]
-        starts = itertools.chain([cube.best], others, (cube.random() for _ in itertools.count()))
+        run, best = cube.run, cube.best
+        others = [x for x in map(cube.position, run.starts) if not np.array_equal(x, best)]
+        starts = itertools.chain([best], others, (cube.random() for _ in itertools.count()))
         seeds = (int(run.rng.integers(2**32)) for _ in itertools.count())
         searches = (
-            partial(self._search_once, start, seed) for start, seed in zip(starts, seeds, strict=True)
+            partial(self._search_once, cube, start, seed) for start, seed in zip(starts, seeds, strict=True)
         )
         _side_by_side(cube, searches if self.restart else itertools.islice(searches, 1))
         return StopReason.DONE
 
-    def _search_once(self, start: Position, seed: int, loss: Loss) -> None:
+    def _search_once(self, cube: Cube, start: Position, seed: int, loss: Loss) -> None:
         from scipy import optimize
 
         bounds = [(0.0, 1.0)] * len(start)
         locally = partial(optimize.minimize, loss, start, method=self.optimizer, bounds=bounds)
         warnings.filterwarnings("ignore", module=r"(scipy|cobyqa|numpy)\b")  # The coroutine's own filters.
         match self.optimizer:
+            case "cobyqa" if cube.run.problem.shape.constraints:
+                measured_cobyqa(cube, loss, start)
             case "cobyqa":
                 cobyqa(loss, start)
             case "cobyla":
@@ -92,17 +95,6 @@ def require_function(problem: Problem, budget: Budget) -> None:
     if not isinstance(problem, FunctionProblem):
         raise Refused("This method needs a function to minimize or maximize. For prompts, use race.")
     require_queries(budget, len(problem.examples), "scoring one point")
-
-
-def cobyqa(loss: Loss, start: Position, **options: float) -> None:
-    """Run COBYQA from its authors' package.
-
-    SciPy holds one lock while its copy runs, so a second search would wait for ever for a paused one.
-    """
-    from cobyqa import minimize
-
-    usual = {"radius_init": FIRST_STEP, "radius_final": LAST_STEP}
-    minimize(loss, start, bounds=[(0.0, 1.0)] * len(start), options=usual | options)
 
 
 def _side_by_side(cube: Cube, searches: Iterator[Callable[[Loss], None]]) -> None:

@@ -19,7 +19,8 @@ def check_method(
 
     The method runs on a function, a noisy function and a labelled task, and may refuse any of them. Each
     function has two spaces, one of mixed kinds and one of real numbers, and is also searched with parallel
-    workers. The task's model and helpers are stand-ins that need no download.
+    workers. The plain one also comes with a constraint and a known value, and with two objectives. The
+    task's model and helpers are stand-ins that need no download.
 
     Args:
         method: A method's class, an instance, or its name with options, such as "local:beam=2".
@@ -56,7 +57,7 @@ def check_method(
                     first_error = first_error or fault.__cause__
                     if name == "runs":
                         break  # Every other check would only say the same.
-            ran.append(task.name)
+            ran.append(task.name.partition(" with ")[0])
         except Refused as why:
             refusals.append(str(why))
     if faults:

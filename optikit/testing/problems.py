@@ -15,6 +15,7 @@ from optikit.data.task import Task
 from optikit.editing.proposer import PROPOSER_PATIENCE
 from optikit.functions.calls import Call, Caller
 from optikit.functions.task import FunctionTask
+from optikit.metrics.score import Score
 from optikit.models.messages import TopTokens
 from optikit.models.protocol import LanguageModel
 from optikit.prompts.programs.task import ProgramTask
@@ -116,10 +117,22 @@ def small_tasks(model: LanguageModel | None, programs: bool) -> Iterator[tuple[P
         x, y, n, kind = point["x"], point["y"], point.get("n", 3), point.get("kind", "b")
         return (x - 1) ** 2 + abs(y - 2) + abs(n - 3) + (kind != "b") + noise
 
+    def bounded(point: dict[str, Any]) -> Score:
+        return Score(bowl(point), constraints=[2 - point["x"]])
+
+    def two(point: dict[str, Any]) -> tuple[float, float]:
+        return bowl(point), abs(point["x"] + 1)
+
     settings = Settings(model=model or StandInModel(counter), score_size=10, test_size=4, cache=False)
     for name, noisy in ("function", False), ("noisy function", True):
         for space in SPACE, NUMBERS:
             yield prepare_task(FunctionTask(name, bowl, space, noisy=noisy, repeats=3), settings), counter
+    known = [({"x": 4.0, "y": 1.0}, Score(10.0, constraints=[-2.0]))]
+    yield (
+        prepare_task(FunctionTask("function with a constraint", bounded, NUMBERS, known=known), settings),
+        counter,
+    )
+    yield prepare_task(FunctionTask("function with two objectives", two, NUMBERS), settings), counter
     yield prepare_task(Task.from_rows("labelled task", ROWS, INSTRUCTION), settings), counter
     if programs:
         yield _program(counter), counter

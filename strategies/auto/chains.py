@@ -6,21 +6,27 @@ run can go on under a larger budget.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
 
 from optikit.core.budget import StopReason
 from optikit.core.run import Run
 
 from ..cube import Cube
 from ..optuna_study import Study, quiet_optuna
+from ..with_cobyqa import FIRST_STEP, cobyqa, measured_cobyqa
 from ..with_optuna import Optuna
-from ..with_scipy import FIRST_STEP, cobyqa
+from ..with_scipy import Scipy
+from .descent import MOST_FOR_COBYQA, NEAR_STEP, descend, find_slope_and_descend, leave_plateau
 from .lq_cma import LqCma, quiet_cma
 
 # Steps are shares of each number's range.
-WIDE_STEP, NEAR_STEP, HANDOVER_STEP = 0.2, 0.05, 1e-3
-# COBYQA's work for a call grows with the cube of the dimensions.
-MOST_FOR_COBYQA = 50
+WIDE_STEP = 0.2
+SCANNED = 8
+# A search for an end of a front gives the other objectives this weight, and makes this many moves.
+OTHER_OBJECTIVES, FRONT_MOVES = 0.05, 8
 MOST_GROWTH = 32
 # A noisy search spends this many times as much on moving as on checking where it has got to.
 MOVES_FOR_A_CHECK = 3
@@ -29,28 +35,29 @@ FIRST_TPE_POINTS, GOOD_POINTS = 40, 10
 MOST_REFINING = 640
 
 
-def opens_with_cobyqa(run: Run, dimensions: int) -> bool:
-    """COBYQA asks for one point at a time, so it would leave workers idle."""
-    return run.workers == 1 and dimensions <= MOST_FOR_COBYQA
-
-
-def smooth(run: Run, with_cobyqa: bool) -> None:
-    cube = Cube(run, run.start)
-    cube.begin(run.starts)
+def smooth(cube: Cube) -> None:
+    run = cube.run
     with quiet_cma():
-        if with_cobyqa:
-            _descend(cube)
-        for search in _restarts(cube, _near_step(cube) if with_cobyqa else WIDE_STEP):
+        # COBYQA asks for one point at a time, so it would leave workers idle.
+        has_descended = run.workers == 1 and find_slope_and_descend(cube)
+        if cube.is_flat:
+            leave_plateau(cube)
+        for search in _restarts(cube, _near_step(cube) if has_descended else WIDE_STEP):
             while not search.ended:
                 search.step()
                 if _has_settled_on_a_grid(run):
                     break
 
 
-def noisy(run: Run) -> None:
+def line(cube: Cube) -> StopReason:
+    """On one number, a few calls show where the dips are."""
+    cube.losses((np.arange(SCANNED) + cube.random()[0]).reshape(-1, 1) / SCANNED)
+    return Scipy().search_in(cube)
+
+
+def noisy(cube: Cube) -> None:
     """Move on single calls, whose noise CMA-ES averages out. Only its mean is scored with every seed."""
-    cube, seeds = Cube(run, run.start), run.problem.examples
-    cube.begin(run.starts)
+    run, seeds = cube.run, cube.run.problem.examples
     turns, checked_at = itertools.cycle(seeds), run.spent.queries
     with quiet_cma():
         for search in _restarts(cube, WIDE_STEP):
@@ -73,12 +80,31 @@ def mixed(run: Run) -> StopReason:
                 if study.exhausted:
                     return StopReason.EXHAUSTED
             score, point = study.best
-            if score > refined and not _has_plateaus(study) and (cube := Cube(run, point)).dimensions:
+            has_gained = score > refined and run.problem.objectives == 1
+            if has_gained and not _has_plateaus(study) and (cube := Cube(run, point)).dimensions:
                 cube.begin([point])
                 _refine(cube, min(points, MOST_REFINING))
                 study.enqueue(cube.point(cube.best))
                 refined = score
     raise AssertionError("The rounds never end.")
+
+
+def smooth_front(cube: Cube) -> StopReason:
+    """Find the middle and the ends of the front with COBYQA, and let TPE fill it in."""
+    start, count = cube.best, cube.run.problem.objectives
+    with quiet_cma():
+        for weights in np.ones(count), *(np.eye(count) + OTHER_OBJECTIVES):
+            measured_cobyqa(cube, cube.loss, start, weights, maxfev=2 * cube.dimensions + 1 + FRONT_MOVES)
+    return several(cube.run, cube.points)
+
+
+def several(run: Run, scored: Sequence[Any]) -> StopReason:
+    with quiet_optuna():
+        study = Optuna().study(run)
+        study.learn(scored)
+        while not study.exhausted:
+            study.step()
+    return StopReason.EXHAUSTED
 
 
 def _has_settled_on_a_grid(run: Run) -> bool:
@@ -92,23 +118,19 @@ def _has_plateaus(study: Study) -> bool:
     return len(set(best)) < len(best)
 
 
-def _descend(cube: Cube) -> None:
-    """Give COBYQA the calls in which it gains fastest. After them CMA-ES, with its fuller model, does."""
-    count = cube.dimensions
-    points = min(2 * count + 2, (count + 1) * (count + 2) // 2)
-    cobyqa(cube.loss, cube.best, radius_final=HANDOVER_STEP, nb_points=points, maxfev=10 * count + 15)
-
-
 def _near_step(cube: Cube) -> float:
     return min(NEAR_STEP, FIRST_STEP / cube.dimensions)
 
 
 def _refine(cube: Cube, requests: int) -> None:
+    if cube.run.problem.shape.constraints and cube.dimensions <= MOST_FOR_COBYQA:
+        measured_cobyqa(cube, cube.loss, cube.best, maxfev=requests)
+        return
     if cube.dimensions == 1:
         cobyqa(cube.loss, cube.best, maxfev=requests)
         return
-    if opens_with_cobyqa(cube.run, cube.dimensions):
-        _descend(cube)
+    if cube.run.workers == 1:
+        descend(cube, cube.best)
     search = next(_restarts(cube, _near_step(cube)))
     while cube.requests < requests and not search.ended:
         search.step()

@@ -11,6 +11,8 @@ from ..cube import Cube, Position
 
 # A quadratic model of more numbers than this takes too long to fit.
 MOST_MODELLED = 20
+# The model forgets all but a few hundred points anyway.
+MOST_LEARNED = 1000
 LAST_STEP = 1e-9
 # A search ends when its losses agree to this share of their size.
 PRECISION = 1e-12
@@ -32,7 +34,7 @@ class LqCma:
 
         run, self._cube = cube.run, cube
         usual = (4 + int(3 * math.log(cube.dimensions))) * growth
-        tolerance = PRECISION * abs(min(loss for _, loss in cube.known.values()))
+        tolerance = PRECISION * abs(min((loss for _, loss in cube.known.values()), default=0))
         options = {
             "popsize": run.workers * math.ceil(usual / run.workers),
             "bounds": [0, 1],
@@ -60,8 +62,11 @@ class LqCma:
         return np.array(self._strategy.result.xfavorite)
 
     def learn_known_points(self) -> None:
-        if self._model is not None:
-            self._model.add_data(*zip(*self._cube.known.values(), strict=True))
+        known = list(self._cube.known.values())
+        if len(known) > MOST_LEARNED:
+            known = sorted(known, key=lambda pair: -pair[1])[-MOST_LEARNED:]
+        if known and self._model is not None:
+            self._model.add_data(*zip(*known, strict=True))
 
     def step(self, seeds: Sequence[int] | None = None) -> None:
         """Make one generation, whose points are scored with these seeds or else with all."""

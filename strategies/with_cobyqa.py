@@ -1,0 +1,81 @@
+"""COBYQA on the unit cube, from its authors' package.
+
+SciPy holds one lock while its copy runs, so a second search would wait for ever for a paused one.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from .cube import LARGEST_LOSS, Cube, Position
+
+Loss = Callable[[Position], float]
+
+# Steps are shares of each number's range.
+FIRST_STEP, LAST_STEP, LAST_MEASURED_STEP = 0.25, 1e-7, 1e-4
+# COBYQA nears a constraint from either side, and a point just beyond it is of no use. So it aims this far
+# inside, as a share of how much the constraint varies.
+MARGIN = 1e-6
+
+
+def cobyqa(loss: Loss, start: Position, ties: int | None = None, **options: float) -> bool:
+    """Return whether it found a slope. It stops if the first `ties` points tie, or all of its first model."""
+    losses: list[float] = []
+
+    def noted(position: Position) -> float:
+        losses.append(loss(position))
+        return losses[-1]
+
+    def stop_if_flat(_: Position) -> None:
+        if len(losses) == (ties or 2 * len(start) + 1) and len(set(losses)) == 1:
+            raise StopIteration
+
+    _minimize(noted, start, options, callback=stop_if_flat)
+    return len(set(losses)) > 1
+
+
+def measured_cobyqa(
+    cube: Cube, loss: Loss, start: Position, weights: Iterable[float] = (1,), **options: float
+) -> None:
+    """Lower a weighted sum of the objectives, under the constraints.
+
+    Each of them is scaled by how much it varies around the start.
+    """
+    from scipy.optimize import NonlinearConstraint
+
+    problem, seen = cube.run.problem, dict[bytes, np.ndarray | None]()
+    objectives, constraints = problem.objectives, problem.shape.constraints
+
+    def outputs(position: Position) -> np.ndarray:
+        if (key := position.tobytes()) not in seen:
+            loss(position)
+            found = cube.measured(position)
+            own = found and [*(-problem.sign * x for x in found.values), *found.padded(constraints)]
+            seen[key] = np.clip(own, -LARGEST_LOSS, LARGEST_LOSS) if own else None
+        row = seen[key]
+        return succeeded().max(axis=0) + np.ptp(succeeded(), axis=0) if row is None else row
+
+    def succeeded() -> np.ndarray:
+        rows = [row for row in seen.values() if row is not None]
+        return np.array(rows or [np.zeros(objectives + constraints)])
+
+    # The second search begins with the same points as the first, so they are paid for once.
+    _minimize(lambda x: outputs(x)[0], start, {"maxfev": 2 * len(start) + 1})
+    if not (spreads := np.ptp(succeeded(), axis=0)).any():
+        return
+    scales, limits = np.where(spreads > 0, spreads, 1), np.where(spreads[objectives:] > 0, -MARGIN, 0)
+    bound = NonlinearConstraint(lambda x: (outputs(x) / scales)[objectives:], -np.inf, limits)
+    _minimize(
+        lambda x: float(np.dot(list(weights), (outputs(x) / scales)[:objectives])),
+        start,
+        {"radius_final": LAST_MEASURED_STEP} | options,
+        constraints=[bound] if constraints else [],
+    )
+
+
+def _minimize(loss: Loss, start: Position, options: dict[str, float], **more: Any) -> None:
+    from cobyqa import minimize
+
+    usual = {"radius_init": FIRST_STEP, "radius_final": LAST_STEP}
+    minimize(loss, start, bounds=[(0.0, 1.0)] * len(start), options=usual | options, **more)
