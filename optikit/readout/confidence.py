@@ -1,4 +1,8 @@
-"""Turns a prompt's label scores into probabilities that mean what they say. See docs/decisions.md."""
+"""Turns a prompt's label scores into probabilities that mean what they say.
+
+One scale, and an offset for each label, are fitted on the score set and then moved to the file's mix. A
+readout is first refitted in five folds, so that no row is scored by a fit that saw it.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

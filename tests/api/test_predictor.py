@@ -51,7 +51,7 @@ def retrieved(server, task=TASK, out="runs/retrieve", **options):
 
 
 def test_the_manuals_service_gives_the_stored_test_predictions_under_8_threads(server, tiny):
-    page = (Path(__file__).parents[2] / "docs/predictor.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/using-results.md").read_text(encoding="utf-8")
     code = re.search(r"(?s)`service.py`:\s+```python\n(.*?)```", page)[1]
     assert len(code.splitlines()) < 20
     Path("service.py").write_text(code)

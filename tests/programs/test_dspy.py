@@ -723,14 +723,14 @@ def test_the_plain_adapter_never_guesses(reply):
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "dspy.md").read_text(encoding="utf-8")
-    example, *others = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    page = (Path(__file__).parents[2] / "docs" / "programs.md").read_text(encoding="utf-8")
+    example, use = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     monkeypatch.chdir(tmp_path)
-    rows = [{"text": f"Rain in {n}?", "intent": "GetWeather", "slots": {"year": str(n)}} for n in range(40)]
-    Path("snips.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    names = {"model": lambda messages: "GetWeather"}
-    exec(re.sub('"HuggingFaceTB/[^"]*"', "model", example), names)
-    assert len(example.splitlines()) <= 30 and capsys.readouterr().out.startswith("0.50 -> 0.50")
-    with dspy.context(lm=replying("PlayMusic", "jazz")):
-        exec("".join(others), names)
-    assert "PlayMusic" in capsys.readouterr().out and Path("understand.json").exists()
+    rows = [{"question": f"Where is shop {n}?", "answer": "Oslo"} for n in range(40)]
+    Path("questions.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    names = {"model": lambda messages: "Oslo"}
+    exec(example.replace('"openai:NAME"', "model"), names)
+    assert names["result"].test_value == 1
+    with dspy.context(lm=replying("Bergen")):
+        exec(use, names)
+    assert "Bergen" in capsys.readouterr().out and Path("optimized.json").exists()

@@ -1,4 +1,9 @@
-"""Sends DSPy's model calls through our meter, and stops those that would go round it."""
+"""Sends DSPy's model calls through our meter, and stops those that would go round it.
+
+That includes the second model of a `TwoStepAdapter`. A function takes no temperature, and only a served model
+takes a response format, so those are dropped with a warning. The settings of DSPy's configured model and of
+the metric's predictors are left out.
+"""
 
 import json
 from abc import abstractmethod

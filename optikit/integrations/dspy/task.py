@@ -1,4 +1,8 @@
-"""A DSPy module and its metric as a program task."""
+"""A DSPy module and its metric as a program task.
+
+A predictor that runs twice on a row has one prompt, and an example from that row shows its last call. DSPy's
+default sentence takes the place of an empty instruction, both in the search and in the copy.
+"""
 
 import copy
 import inspect

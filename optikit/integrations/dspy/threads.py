@@ -2,6 +2,8 @@
 
 A new thread has none of its parent's context. DSPy would use its configured model and adapter there, and the
 calls would go round the meter. Python has no hook for this, so while any row runs, two methods are wrapped.
+A thread that was running before the row, and takes its work from the user's own queue, belongs to no row.
+The module's predictors raise an error there, and other calls are not seen.
 """
 
 import threading
