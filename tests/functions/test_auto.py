@@ -167,3 +167,27 @@ def test_optuna_is_quiet_about_the_parameters_that_it_draws_at_random(caplog, mo
     space = Params(x=Float(0, 1), y=Float(0, 1), kind=Branch(a=BOX, b=None))
     optikit.minimize(lambda point: point["x"], space, "optuna:sampler=cmaes", budget=12)
     assert "independent" not in caplog.text.lower()
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_bowl_is_found_in_a_plateau(workers):
+    space = optikit.Params(x=optikit.Float(-5, 5), y=optikit.Float(-5, 5))
+    for seed in range(10):
+        search = optikit.AskTell(space, budget=30, seed=seed, workers=workers)
+        while not search.done:
+            for trial in search.ask():
+                search.tell(trial, min(1, math.dist(trial.point.values(), (3, -2.5)) / 2))
+        assert search.result().value < 1
+
+
+@pytest.mark.parametrize("dimensions", [50, 51, 65])
+def test_a_quadratic_is_solved_on_both_sides_of_cobyqas_limit(dimensions):
+    space = optikit.Params(**{f"x{n}": optikit.Float(-5, 5) for n in range(dimensions)})
+    result = optikit.minimize(lambda p: sum((x - 2) ** 2 for x in p.values()), space, budget=200)
+    assert result.value < 1e-4
+
+
+def test_every_way_to_search_a_function_has_the_same_default():
+    task = optikit.FunctionTask("line", abs, optikit.Float(-1, 2))
+    runs = optikit.minimize(task.function, task.space), optikit.optimize(task), optikit.compare(task)[-1]
+    assert {(run.method, run.budget) for run in (*runs, optikit.optimize("sphere"))} == {("auto", 100)}
