@@ -64,46 +64,32 @@ nav:
       - Compare methods: tutorials/compare.md
       - Improve a system prompt: tutorials/system-prompt.md
       - Optimize a program: tutorials/program.md
+      - Improve an agent: tutorials/agent.md
       - Minimize a function: tutorials/minimize.md
       - Write a strategy: tutorials/strategy.md
   - Improving your prompts:
-      - your-prompt.md
-      - chat.md
+      - prompts.md
       - programs.md
       - agents.md
-      - dspy.md
-      - rows.md
+      - using-results.md
       - decisions.md
-      - predictor.md
   - Data, models and metrics:
       - tasks.md
       - models.md
-      - served.md
-      - answers.md
       - metrics.md
   - Comparing methods:
       - studies.md
       - budget.md
       - statistics.md
       - methods.md
-      - rivals.md
-      - trained.md
-      - paper.md
-  - Minimizing functions:
-      - functions.md
-      - parallel.md
+      - results.md
+  - Functions: functions.md
   - Adding a strategy:
       - strategies.md
-      - phrases.md
       - architecture.md
-  - Measurements:
-      - results.md
-      - function-results.md
-      - speed.md
   - Reference:
       - commands.md
       - reference/commands.md
-      - python.md
       - reference/api.md
       - reference/methods.md
       - formats.md

@@ -34,14 +34,14 @@ def test_the_reference_lists_each_public_name_once():
 
 def test_every_field_of_a_run_and_every_method_is_in_the_docs():
     assert set(result_fields()) - named_in("formats.md") == set()
-    assert set(method_names()) - named_in("methods.md", "trained.md", "functions.md") == set()
+    assert set(method_names()) - named_in("methods.md", "functions.md") == set()
 
 
 def test_flags_study_keys_and_arguments_share_their_names():
     given = {action.dest.removesuffix("_file") for action in flags()["compare"]}
     arguments = {name.removesuffix("_file") for name in OPTIONS}
     keys = {name.removesuffix("_file") for name in study_keys()}
-    assert given - arguments == {"help", "format", "dry_run", "details", "plots", "plot_format"}
+    assert given - arguments == {"help", "help_all", "format", "dry_run", "details", "plots", "plot_format"}
     assert arguments - given == {"name", "monitor", "out_under"}
     assert arguments - keys == {"out", "out_under", "monitor", "workers", "cluster", "on_tasks"}
     assert keys - arguments == {"task", "format", "description"}

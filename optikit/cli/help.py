@@ -14,7 +14,7 @@ Start with the bundled example, which runs on a CPU, and then try a file of your
     optikit inspect tickets.csv --instruction "Name the team."
     optikit optimize tickets.csv --instruction "Name the team."
 """
-FOR_MORE = "`optikit COMMAND --help` shows a command's examples and flags."
+FOR_MORE = "`optikit COMMAND --help` shows a command's examples and common flags."
 ABOUT_FILTERS = (
     "Which rows to list: mended for those whose score rose, broken for those whose score fell, wrong for "
     "those that are still wrong, or mislabelled for the rows of the score set that nearly every candidate "
@@ -44,8 +44,12 @@ HELP = {
         "Search for a better prompt with one method, and test it on examples that the search never saw. The "
         "report shows the new prompt, and says whether its gain is more than chance. If the command is "
         "interrupted, run it again to resume.",
-        ["--budget 600", 'tickets.csv --instruction "Name the team." --out runs/best'],
-        f"{OF_A_TASK} model method budget metric out format",
+        [
+            "--budget 600",
+            'tickets.csv --instruction "Name the team." --out runs/best',
+            "tickets.csv --system-file system.md --model openai:NAME",
+        ],
+        "system instruction input_column label_column model base_url method budget max_money metric out format",
     ),
     "compare": Help(
         "[TASK ...]",
@@ -58,14 +62,14 @@ HELP = {
             "--out runs/study --method optuna",
             "tickets.csv --prompt short.txt --prompt long.txt",
         ],
-        f"methods seeds budget model {OF_A_TASK} metric prompt out workers dry_run details format",
+        "methods seeds budget model instruction metric prompt out dry_run details format",
     ),
     "evaluate": Help(
         "[TASK]",
         "Measure one prompt on a task's test set, with no search. With --result, check whether the prompt "
         "that optimize found still works on new rows or on another model.",
         ['tickets.csv --instruction "Name the team."', "new_tickets.csv --result runs/best --fail-under 80"],
-        f"{OF_A_TASK} model metric result fail_under format",
+        f"system {OF_A_TASK} model metric result fail_under format",
     ),
     "probe": Help(
         "[TASK]",

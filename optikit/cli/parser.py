@@ -40,6 +40,20 @@ class ShowVersion(argparse.Action):
         parser.exit()
 
 
+class ShowCommonHelp(argparse.Action):
+    """Leaves out the groups of flags that few users need, and names them."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from optikit.cli.flags import ARGUMENTS, COMMON
+
+        groups = [group for group in parser._action_groups if group._group_actions]
+        parser._action_groups = [group for group in groups if group.title in (ARGUMENTS, COMMON)]
+        if others := [str(group.title).lower() for group in groups if group not in parser._action_groups]:
+            parser.epilog = f"`{parser.prog} --help-all` also lists the flags for: {'; '.join(others)}."
+        parser.print_help()
+        parser.exit()
+
+
 def parser(wanted: Collection[str] = COMMANDS) -> Parser:
     """Only the `wanted` commands get their flags, so that `optikit --help` need not import the options."""
     top = Parser(
@@ -80,7 +94,8 @@ def _add_arguments(name: str, command: Parser) -> None:
     add, add_positional = groups.of(name).add_argument, groups.of(name, ARGUMENTS).add_argument
     formats, of_tables = COMMANDS[name][1], {*TableOptions.model_fields, "smaller_budgets", "caption"}
     add("--format", choices=formats, default=formats[0], help=f"What to print. The default is {formats[0]}.")
-    add("-h", "--help", action="help", help="Show this help.")
+    add("-h", "--help", action=ShowCommonHelp, nargs=0, help="Show the common flags.")
+    add("--help-all", action="help", help="Show every flag.")
     match name:
         case "optimize":
             add_flags(groups, arguments.OptimizeSeedsArguments, of_tables - {"margin"}, method=Once)

@@ -68,7 +68,7 @@ def shapes_in(outputs: Sequence[Output]) -> dict[str, list[Shape]]:
         if output.how is not None:
             shapes[WHOLE].append(output.shape)
         elif output.score is not None and output.error is None:
-            shapes[WHOLE].append(shape_of(as_text(output.answer)))
+            shapes[WHOLE].append(None if output.cut else shape_of(as_text(output.answer)))
         for call in output.calls:
             if not call.tool_calls:  # A better prompt may well call more tools, or fewer.
                 shapes.setdefault(call.prompt, []).append(shape_of(call.reply))

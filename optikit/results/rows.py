@@ -16,7 +16,11 @@ WITHOUT_INPUTS = (
 )
 
 Record = dict[str, Any]
-"""One row, as JSON values by their columns. docs/rows.md describes those."""
+"""One row, as JSON values by their columns.
+
+`row` counts the file's data rows from 1. `before` and `after` are the answers under the start and under the
+result, and each has its score, feedback, whole reply and, for a program, the steps that led to it.
+"""
 Filter = Literal["mended", "broken", "wrong", "mislabelled"]
 
 MISLABELLED = "possibly mislabelled"

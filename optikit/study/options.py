@@ -20,8 +20,8 @@ class BudgetOptions(Options):
     heading = "The budget of each run"
 
     budget: Annotated[int | Budget, WHOLE] = DEFAULT_QUERIES
-    """The most queries that a search may make. A query tries one candidate on one example. For functions,
-    whose calls are the queries, the default is 100. In Python it may be a `Budget`."""
+    """The most queries that a search may make. A query tries one candidate on one example. The default is
+    5100, and for functions 100. In Python it may be a `Budget`."""
     max_tokens: Annotated[int | None, Field(ge=0), WHOLE] = None
     """The most tokens that a search's model, helpers and judge may read and write, cached or not."""
     max_total_tokens: Annotated[int | None, Field(ge=0), WHOLE] = None

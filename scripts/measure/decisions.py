@@ -1,4 +1,4 @@
-"""Simulates the intervals and verdicts of docs/decisions.md. That page has the figures.
+"""Simulates the intervals and verdicts of docs/decisions.md. benchmarks/README.md has the figures.
 
 python -m scripts.measure.decisions mix groups margin gains
 """

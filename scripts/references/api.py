@@ -25,7 +25,7 @@ SECTIONS = {
     "Reading results": "Result Results load_result load_results rows predict Predictor export Prompt "
     "Template StopReason Probe Estimate",
     "Tables and plots": "render summarise Comparison summarise_pairs Pairs save_plots to_html to_optuna",
-    "Writing a strategy": "Method PromptMethod SpaceMethod Several Run Problem PromptProblem require_queries "
+    "Writing a strategy": "Method PromptMethod SpaceMethod Several Run Measurement Problem PromptProblem require_queries "
     "require_labels list_methods testing.check_method",
     "Errors": "InputError RunFailed Refused Outage",
 }
@@ -48,7 +48,7 @@ HEADER = ["Argument", "Type", "Meaning"]
 OPENING = """\
 # Python API
 
-This page lists every public name of the package, in the words of its docstring. [Using Python](../python.md)
+This page lists every public name of the package, in the words of its docstring. [Commands and Python](../commands.md)
 explains what the functions have in common, and [Concepts](../concepts.md) defines the terms.
 The entries are filled in on the site, which `make site` builds. In Python, `help(optikit.NAME)` shows one.
 

@@ -14,8 +14,8 @@ HEADER = ["Flag", "Meaning"]
 OPENING = """\
 # Command reference
 
-This page lists every command and flag, in the words of `optikit COMMAND --help`.
-[Using the commands](../commands.md) explains their output and exit statuses, and [Concepts](../concepts.md)
+This page lists every command and flag, in the words of `optikit COMMAND --help-all`.
+[Commands and Python](../commands.md) explains their output and exit statuses, and [Concepts](../concepts.md)
 defines the terms."""
 SHARED = """\
 ## Shared flags
@@ -54,7 +54,7 @@ def headings() -> list[str]:
 def flags_of(command: argparse.ArgumentParser) -> Iterator[Option]:
     for group in command._action_groups:
         for action in group._group_actions:
-            if action.dest == "help":
+            if action.dest in ("help", "help_all"):
                 continue
             about = prose(action.help.replace("%%", "%"))
             if action.choices:

@@ -24,7 +24,7 @@ from .lq_cma import LqCma, quiet_cma
 
 # Steps are shares of each number's range.
 WIDE_STEP = 0.2
-SCANNED = 8
+FIRST_ON_A_LINE, SCANNED = 6, 8
 # A search for an end of a front gives the other objectives this weight, and makes this many moves.
 OTHER_OBJECTIVES, FRONT_MOVES = 0.05, 8
 MOST_GROWTH = 32
@@ -50,7 +50,9 @@ def smooth(cube: Cube) -> None:
 
 
 def line(cube: Cube) -> StopReason:
-    """On one number, a few calls show where the dips are."""
+    """On one number, a few calls find a smooth minimum, and a few more show where any other dips are."""
+    with quiet_cma():
+        cobyqa(cube.loss, cube.best, maxfev=FIRST_ON_A_LINE)
     cube.losses((np.arange(SCANNED) + cube.random()[0]).reshape(-1, 1) / SCANNED)
     return Scipy().search_in(cube)
 

@@ -29,6 +29,15 @@ def test_help_has_one_line_of_usage_then_examples_that_parse_then_the_common_fla
     assert places == sorted(places)
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_fits_two_screens_and_says_how_to_see_the_rest(capsys, monkeypatch, command):
+    monkeypatch.setenv("COLUMNS", "80")
+    short, whole = (printed(capsys, command, flag) for flag in ("--help", "--help-all"))
+    assert len(short.splitlines()) <= 80 and "--help-all" in short
+    actions = next(x for x in parser([command])._actions if x.dest == "command").choices[command]._actions
+    assert all(flag in whole for action in actions for flag in action.option_strings)
+
+
 def test_the_version_is_the_installed_one(capsys):
     assert printed(capsys, "--version") == f"optikit {version('optikit')}\n"
 

@@ -175,7 +175,7 @@ def test_a_mistake_in_tell_records_nothing():
     [trial] = search.ask()
     for arguments, message in [
         ((5, 1.0), "no trial 5"),
-        (("0", 1.0), "as a number"),
+        (("0", 1.0), "as a whole number"),
         ((0, "1"), "not a number"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -33,7 +33,7 @@ class Coin(optikit.Space):
     [
         (BOX, {}, "COBYQA and then CMA-ES"),
         (Params(x=Float(0, 1), n=Int(0, 10**6), fixed=Choice(["a"])), {}, "COBYQA and then CMA-ES"),
-        (Params(**{f"x{n}": Float(0, 1) for n in range(51)}), {}, "many numbers"),
+        (Params(**{f"x{n}": Float(0, 1) for n in range(51)}), {}, "COBYQA and then CMA-ES"),
         (BOX, dict(noisy=True, repeats=1), "CMA-ES on single calls"),
         (Float(0, 1), {}, "one number"),
         (Params(x=Float(0, 1), n=Int(1, 9)), {}, "TPE in turn"),

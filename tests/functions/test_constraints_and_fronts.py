@@ -37,7 +37,9 @@ def unbeaten(values):
     return sorted({x for x in values if not any(y != x and all(map(float.__le__, y, x)) for y in values)})
 
 
-@pytest.mark.parametrize("method", ["auto", "scipy", "scipy:optimizer=powell", "optuna", "nevergrad", "local"])
+@pytest.mark.parametrize(
+    "method", ["auto", "scipy", "scipy:optimizer=powell", "optuna", "nevergrad", "local"]
+)
 def test_the_result_is_the_best_call_that_meets_the_constraints(method):
     calls = []
     result = optikit.minimize(noting(in_disc, calls), SPACE, method, budget=60)
@@ -64,7 +66,7 @@ def test_a_result_says_that_no_point_meets_the_constraints(tmp_path):
     optikit.minimize(lambda x: Score(x, constraints=[1 + x**2]), Float(-1, 1), budget=20, out=tmp_path)
     result = optikit.load_result(tmp_path)
     assert (result.feasible, result.best, result.value) == (False, None, None)
-    assert "No point met the constraints" in optikit.render(result) and "infeasible" in repr(result)
+    assert "No point met the constraints" in optikit.to_html(result) and "infeasible" in repr(result)
 
 
 @pytest.mark.parametrize("constraints", [[True], [math.nan], 1.0, {"weight": 1.0}, iter(int, 1)])
@@ -124,7 +126,10 @@ def test_resuming_and_ask_tell_give_the_same_result(function, tmp_path):
     whole = optikit.minimize(function, SPACE, budget=50)
     optikit.minimize(function, SPACE, budget=17, out=tmp_path / "run")
     optikit.minimize(function, SPACE, budget=50, out=tmp_path / "run")
-    for other in optikit.load_result(tmp_path / "run"), told(function, SPACE, budget=50, out=tmp_path / "told"):
+    for other in (
+        optikit.load_result(tmp_path / "run"),
+        told(function, SPACE, budget=50, out=tmp_path / "told"),
+    ):
         assert (other.best, other.constraints, other.front) == (whole.best, whole.constraints, whole.front)
 
 
@@ -133,7 +138,9 @@ def test_workers_give_a_front_under_constraints():
         return Score(two_bowls(point), constraints=[-point["x"]])
 
     result = optikit.minimize(function, SPACE, budget=24, workers=2, known=[({"x": 1, "y": 0}, (0, 5))])
-    assert result.front == told(function, SPACE, budget=24, workers=2, known=[({"x": 1, "y": 0}, (0, 5))]).front
+    assert (
+        result.front == told(function, SPACE, budget=24, workers=2, known=[({"x": 1, "y": 0}, (0, 5))]).front
+    )
     assert result.front[0][1] == (0, 5) and all(point["x"] >= 0 for point, _ in result.front)
 
 
@@ -148,6 +155,8 @@ def test_compare_ranks_by_hypervolume_and_draws_the_fronts(tmp_path):
 
 
 def test_to_optuna_keeps_objectives_and_constraints():
-    result = optikit.minimize(lambda p: Score(two_bowls(p), constraints=[-p["x"]]), SPACE, "random", budget=30)
+    result = optikit.minimize(
+        lambda p: Score(two_bowls(p), constraints=[-p["x"]]), SPACE, "random", budget=30
+    )
     best = optikit.to_optuna(result).best_trials
     assert sorted(tuple(trial.values) for trial in best) == [values for _, values in result.front]

@@ -145,4 +145,4 @@ def test_a_crash_is_told_once_a_problem_with_its_line():
     with pytest.raises(AssertionError) as raised:
         check_method(Crashes)
     place = f"(test_conformance.py, line {Crashes.search.__code__.co_firstlineno + 1})"
-    assert [line.endswith(place) for line in str(raised.value).splitlines()[1:]] == [True] * len(ALL)
+    assert [line.endswith(place) for line in str(raised.value).splitlines()[1:]] == [True] * 5

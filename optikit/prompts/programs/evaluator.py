@@ -209,11 +209,13 @@ class ProgramEvaluator(TextEvaluator[Program]):
             error = RuntimeError(
                 f"The row made more than {task.max_calls} calls, which is the task's max_calls."
             )
+        written = tokens_in_replies(trace.calls)
         output = Output(
             calls=trace.calls,
             used=sorted(trace.used),
-            tokens_read=sum(trace.tokens),
-            tokens_written=tokens_in_replies(trace.calls),
+            # The model's own count includes its chat template, which can be most of a request with tools.
+            tokens_read=max(caller.tokens - written, 0) or sum(trace.tokens),
+            tokens_written=written,
             cut=trace.cut,
             refused=trace.refused,
         )

@@ -1,1 +1,1 @@
-"""Measurements of `minimize`, beside other libraries. docs/function-results.md has the figures."""
+"""Measurements of `minimize`, beside other libraries. docs/results.md has the figures."""
