@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 PYTEST := OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -p xdist -p hypothesispytest \
 	--numprocesses auto --maxprocesses 4 --dist worksteal -m ""
 DEV_EXTRAS := dev,local,bbob,benepar,dask,dspy,gepa,litellm,promptolution
-BUILD_SITE := $(BIN)/mkdocs build --strict
+BUILD_SITE := $(BIN)/python -m zensical build --strict --clean
 
 .PHONY: demo test test-plain test-oldest lint docs site constraints
 

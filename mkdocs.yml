@@ -1,10 +1,10 @@
+# Zensical reads this file.
 site_name: optikit
 site_description: Improve a language model's prompt without gradients, and know whether the gain is real
-# Each page is a file, so the site also opens from a folder. Only its search needs `mkdocs serve`.
+# Each page is a file, so the site also opens from a folder. Only its search needs a server.
 use_directory_urls: false
 
 theme:
-  name: material
   font: false  # The theme would fetch its fonts from another site.
   icon:
     logo: material/tune-variant
@@ -20,8 +20,6 @@ theme:
     - toc.follow
 extra_css:
   - manual.css
-hooks:
-  - scripts/site_hooks.py
 
 plugins:
   - search
@@ -43,6 +41,7 @@ plugins:
               returns_named_value: false
 
 markdown_extensions:
+  - scripts.site_cells:MarkLengths
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:
@@ -50,12 +49,6 @@ markdown_extensions:
       toc_depth: 3
       # GitHub's rule, so that a link to a heading works in both places.
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
-
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
 
 nav:
   - Start here: index.md

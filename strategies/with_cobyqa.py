@@ -17,22 +17,33 @@ FIRST_STEP, LAST_STEP, LAST_MEASURED_STEP = 0.25, 1e-7, 1e-4
 # COBYQA nears a constraint from either side, and a point just beyond it is of no use. So it aims this far
 # inside, as a share of how much the constraint varies.
 MARGIN = 1e-6
+# If this many moves in a row tie with the best point, that lies on a terrace, and smaller moves are useless.
+TIED_MOVES = 3
 
 
 def cobyqa(loss: Loss, start: Position, ties: int | None = None, **options: float) -> bool:
-    """Return whether it found a slope. It stops if the first `ties` points tie, or all of its first model."""
+    """Return whether it ended on a slope.
+
+    It stops on flat ground: if its first `ties` points tie, or all of its first model, or its last moves.
+    """
     losses: list[float] = []
 
     def noted(position: Position) -> float:
         losses.append(loss(position))
         return losses[-1]
 
+    def is_flat() -> bool:
+        first_model, moves = 2 * len(start) + 1, losses[2 * len(start) + 1 :]
+        if len(losses) == (ties or first_model) and len(set(losses)) == 1:
+            return True
+        return len(moves) >= TIED_MOVES and moves[-TIED_MOVES:] == [min(losses)] * TIED_MOVES
+
     def stop_if_flat(_: Position) -> None:
-        if len(losses) == (ties or 2 * len(start) + 1) and len(set(losses)) == 1:
+        if is_flat():
             raise StopIteration
 
     _minimize(noted, start, options, callback=stop_if_flat)
-    return len(set(losses)) > 1
+    return len(set(losses)) > 1 and not is_flat()
 
 
 def measured_cobyqa(

@@ -13,7 +13,7 @@ from releases.interface import interface
 import optikit
 from optikit.models.local.checkpoint import Checkpoint
 
-EXAMPLE = Path(optikit.__file__).parent / "tasks" / "example"
+EXAMPLE = Path(optikit.__file__).parent / "data" / "example"
 ROWS = ["My parcel is a week late.", "I was charged twice.", "I cannot log in.", "The lid came cracked."]
 PROMPTS = """format = 1
 tasks = [{ task = "messages.csv", instruction = "Read the message, think, and name the team for it." }]
@@ -30,6 +30,7 @@ methods = [
     "calibrate:fit=states",
     "calibrate:fit=states,depth=0.5,encoder=encoder",
     "embedding:model=encoder",
+    "retrieve:encoder=encoder",
     "race",
     "race:fit=offsets",
     "example-search:shots=1",
@@ -97,6 +98,35 @@ def search_in_parallel(budget):
     return optikit.minimize(app["bowl"], app["space"], "local", budget=budget, workers=2, out="parallel")
 
 
+def search_a_front(budget):
+    app = runpy.run_path("app.py")
+    known = [({"x": 0.0, "n": 0}, app["two_goals"]({"x": 0.0, "n": 0}))]
+    return optikit.minimize(app["two_goals"], app["space"], known=known, budget=budget, out="front")
+
+
+def search_an_agent():
+    app = runpy.run_path("app.py")
+    return optikit.optimize(
+        app["rows"],
+        "example-search:shots=1",
+        system="Hand over.",
+        tools=app["tools"],
+        label_column="team",
+        model="app.py:call_a_tool",
+        budget=64,
+        score_size=16,
+        test_size=12,
+        out="agent",
+    )
+
+
+def agent_outputs():
+    run = optikit.load_result("agent")
+    predictor = optikit.Predictor(run, model="app.py:call_a_tool")
+    texts = [f"See message {n}." for n in range(4)]
+    return [run.tools, run.rows(), [[predictor.messages(text), predictor(text)] for text in texts]]
+
+
 def tell_batches(count):
     """Open the ask-and-tell search, and tell it the values of that many more batches."""
     app = runpy.run_path("app.py")
@@ -118,7 +148,7 @@ def main():
         Path("model/chat_template.jinja").write_text(CHAT_TEMPLATE)
         tiny_models.save("bert", Path("encoder"))
         shutil.copy("../app.py", ".")
-        expected = {}
+        expected = {"version": folder.name}
         for name, study in STUDIES.items():
             Path(f"{name}.toml").write_text(study)
             assert all(run.finished for run in optikit.compare(f"{name}.toml", out=name, cache=False))
@@ -135,6 +165,8 @@ def main():
         expected["revisions"] = {name: Checkpoint(name).revision for name in ("model", "encoder")}
         expected["parallel"] = search_in_parallel(10).best
         expected["pending"] = [[trial.id, trial.point] for trial in tell_batches(1).ask()]
+        assert search_an_agent().finished
+        expected["agent"], expected["front"] = agent_outputs(), search_a_front(20).front
         for file in [*Path().rglob(".lock"), *Path().rglob("*.pyc")]:
             file.unlink()
         Path("expected.json").write_text(json.dumps(expected) + "\n")

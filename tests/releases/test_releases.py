@@ -7,7 +7,16 @@ from pathlib import Path
 
 import pytest
 from releases.interface import interface
-from releases.make import answers, exports, program_outputs, search_in_parallel, tell_batches
+from releases.make import (
+    agent_outputs,
+    answers,
+    exports,
+    program_outputs,
+    search_a_front,
+    search_an_agent,
+    search_in_parallel,
+    tell_batches,
+)
 
 import optikit
 from optikit.cli.main import main
@@ -18,7 +27,7 @@ from optikit.models.local.checkpoint import Checkpoint
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/interface.txt"))
 STUDIES = [(release, file.stem) for release in RELEASES for file in sorted(release.glob("*.toml"))]
 
-AS_THEN = "--metric balanced_accuracy --no-search-system"
+WITH_OLD_DEFAULTS = RELEASES[:2]
 # CHANGELOG.md gives the upgrade step for each.
 PROBE_FIELDS = "candidate_scores sensitivity gold_shares predicted_shares label_bias noise"
 PROBE_FIELDS += " search_queries search_tokens search_minutes"
@@ -31,14 +40,20 @@ REMOVED = {
 }
 
 
+def has_old_defaults():
+    return "version" not in json.loads(Path("expected.json").read_text())
+
+
 def as_then(study):
-    """The upgrade steps by which a study's runs are found, now that two defaults have changed."""
+    """The upgrade steps by which a study's runs are found, since 0.3.0 changed two defaults."""
+    if not has_old_defaults():
+        return {}
     metric = {"metric": "balanced_accuracy"}
     return {"prompts": metric | {"search_system": False}, "chat": metric}.get(study, {})
 
 
 def is_race(run):
-    """Its default moves have changed, so its old searches do not repeat."""
+    """Its default moves change, so its old searches need not repeat."""
     return run.method.startswith("race")
 
 
@@ -107,10 +122,10 @@ def test_a_chat_prompt_and_a_program_answer_and_export_as_they_did(expected):
     chats = {run.method_id: answers(run) | exports(run) for run in optikit.load_results("chat")}
     outputs = {run.method_id: [program_outputs(run), exports(run)] for run in optikit.load_results("program")}
     for run in optikit.load_results("chat"):
-        if run.prompt.examples:  # Text would drop them, so its export is now refused.
+        if run.prompt.examples and has_old_defaults():  # Text would drop them, so its export is now refused.
             chats[run.method_id]["text"] = run.instruction
     for run in optikit.load_results("program"):
-        if any(prompt.examples for prompt in run.program.prompts):
+        if any(prompt.examples for prompt in run.program.prompts) and has_old_defaults():
             outputs[run.method_id][1]["text"] = run.prompts
     assert holds(chats, expected["chats"]) and holds(outputs, expected["outputs"])
 
@@ -129,6 +144,20 @@ def test_an_ask_and_tell_search_goes_on_with_its_pending_trials(expected):
     assert tell_batches(12).done
 
 
+@pytest.mark.parametrize("expected", RELEASES[2:], indirect=True, ids=named)
+def test_an_agent_gives_its_tools_rows_and_calls(expected):
+    assert holds(json.loads(json.dumps(agent_outputs())), expected["agent"]) and search_an_agent().reused
+
+
+@pytest.mark.parametrize("expected", RELEASES[2:], indirect=True, ids=named)
+def test_a_front_opens_and_grows_under_a_larger_budget(expected):
+    assert len(expected["front"]) > 1
+    assert holds(json.loads(json.dumps(optikit.load_result("front").front)), expected["front"])
+    [journal] = Path("front").rglob("journal.jsonl")
+    before = journal.read_bytes()
+    assert search_a_front(30).queries == 30 and journal.read_bytes().startswith(before)
+
+
 @each_of(STUDIES)
 def test_its_study_file_finds_every_run_finished(expected, study):
     before, methods = files(), other_methods(study)
@@ -144,7 +173,14 @@ def without_index(contents):
     }
 
 
-@each_of([(release, study) for release, study in STUDIES if as_then(study)])
+@each_of(
+    [
+        (release, study)
+        for release in WITH_OLD_DEFAULTS
+        for study in ("prompts", "chat")
+        if (release, study) in STUDIES
+    ]
+)
 def test_where_a_default_has_changed_the_same_command_makes_a_new_run_beside_the_old(expected, study):
     before, old = without_index(files()), optikit.load_results(study)
     [new] = optikit.compare(f"{study}.toml", "no-search", out=study)
@@ -153,6 +189,7 @@ def test_where_a_default_has_changed_the_same_command_makes_a_new_run_beside_the
     assert [len(table.runs) for table in tables] == [len(old), 1]
 
 
+@pytest.mark.parametrize("expected", WITH_OLD_DEFAULTS, indirect=True, ids=named)
 def test_an_old_race_is_made_again_and_kept(expected):
     old = next(filter(is_race, optikit.load_results("prompts")))
     [new] = optikit.compare("prompts.toml", old.method, out="prompts", **as_then("prompts"))
@@ -238,12 +275,12 @@ def test_a_lost_result_is_made_again_from_its_journal_for_nothing(paid, study):
         ("prompts/runs/*/head/seed-0/result.json", "report prompts"),
         (
             "prompts/runs/*/head/seed-0/result.json",
-            f"compare prompts.toml --out prompts {AS_THEN}",
+            "compare prompts.toml --out prompts AS_THEN",
         ),
         ("prompts/runs/*/head/seed-0/result.json", "export prompts/runs/messages/head/seed-0"),
         (
             "prompts/runs/*/grips*/seed-0/history.json",
-            f"compare prompts.toml --out prompts {AS_THEN} --smaller-budget 20",
+            "compare prompts.toml --out prompts AS_THEN --smaller-budget 20",
         ),
         (
             "prompts/runs/*/head/*/weights/*/trained.json",
@@ -256,6 +293,7 @@ def test_a_newer_format_is_refused_and_left_alone(expected, capsys, file, comman
     [path] = Path().glob(file)
     path.write_text(re.sub(r'("format":|format =) \d+', r"\1 99", path.read_text()))
     before = files()
-    assert main(command.split()) == 2
+    flags = "--metric balanced_accuracy --no-search-system" if has_old_defaults() else ""
+    assert main(command.replace("AS_THEN", flags).split()) == 2
     assert f"{path} has format 99" in capsys.readouterr().err
     assert files() == before
