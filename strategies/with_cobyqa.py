@@ -19,6 +19,9 @@ FIRST_STEP, LAST_STEP, LAST_MEASURED_STEP = 0.25, 1e-7, 1e-4
 MARGIN = 1e-6
 # If this many moves in a row tie with the best point, that lies on a terrace, and smaller moves are useless.
 TIED_MOVES = 3
+# COBYQA makes two calls for each number before its first move. With more numbers than this, that is too late.
+MOST_WITHOUT_EARLY_MOVE = 10
+EARLY_MOVES = 8
 
 
 def cobyqa(loss: Loss, start: Position, ties: int | None = None, **options: float) -> bool:
@@ -71,18 +74,26 @@ def measured_cobyqa(
         rows = [row for row in seen.values() if row is not None]
         return np.array(rows or [np.zeros(objectives + constraints)])
 
-    # The second search begins with the same points as the first, so they are paid for once.
-    _minimize(lambda x: outputs(x)[0], start, {"maxfev": 2 * len(start) + 1})
-    if not (spreads := np.ptp(succeeded(), axis=0)).any():
-        return
-    scales, limits = np.where(spreads > 0, spreads, 1), np.where(spreads[objectives:] > 0, -MARGIN, 0)
-    bound = NonlinearConstraint(lambda x: (outputs(x) / scales)[objectives:], -np.inf, limits)
-    _minimize(
-        lambda x: float(np.dot(list(weights), (outputs(x) / scales)[:objectives])),
-        start,
-        {"radius_final": LAST_MEASURED_STEP} | options,
-        constraints=[bound] if constraints else [],
-    )
+    def search(**own: float) -> None:
+        scales, limits = np.where(spreads > 0, spreads, 1), np.where(spreads[objectives:] > 0, -MARGIN, 0)
+        bound = NonlinearConstraint(lambda x: (outputs(x) / scales)[objectives:], -np.inf, limits)
+        _minimize(
+            lambda x: float(np.dot(list(weights), (outputs(x) / scales)[:objectives])),
+            start,
+            {"radius_final": LAST_MEASURED_STEP} | options | own,
+            constraints=[bound] if constraints else [],
+        )
+
+    # Each search begins with the same points as the one before, so they are paid for once.
+    count = len(start)
+    moves_early = bool(constraints) and count > MOST_WITHOUT_EARLY_MOVE
+    _minimize(lambda x: outputs(x)[0], start, {"maxfev": count + 1 if moves_early else 2 * count + 1})
+    spreads, broken = np.ptp(succeeded(), axis=0), succeeded()[:, objectives:].min(axis=0) > 0
+    if not (spreads[objectives:][broken] if broken.any() else spreads[:objectives]).any():
+        return  # What must improve first is flat here.
+    if moves_early:
+        search(nb_points=count + 2, maxfev=count + 2 + EARLY_MOVES)
+    search()
 
 
 def _minimize(loss: Loss, start: Position, options: dict[str, float], **more: Any) -> None:

@@ -21,6 +21,8 @@ from optikit.spaces.scalars import Choice, Flat, Int, Number, Parameter, Scalar
 
 # The loss of a failed point. Nevergrad clips losses a little above it, and infinity breaks some optimizers.
 WORST_LOSS = 1e20
+# Nevergrad takes milliseconds over each known point, so it is told only the best.
+MOST_TOLD = 1000
 
 
 class Nevergrad(SpaceMethod):
@@ -68,7 +70,10 @@ class Nevergrad(SpaceMethod):
             batch_size = 1 if kind.no_parallelization else min(run.batch_size, budget)
             optimizer = kind(parameters, budget=budget, num_workers=batch_size)
             # Nevergrad would round a start off, so each is scored as it was given.
-            for values, loss in zip(starts, _losses(run, run.starts), strict=True):
+            told = list(zip(starts, _losses(run, run.starts), strict=True))
+            if len(told) > MOST_TOLD:
+                told = sorted(told, key=lambda pair: pair[1])[:MOST_TOLD]
+            for values, loss in told:
                 with suppress(ng.errors.TellNotAskedNotSupportedError):
                     _tell(optimizer, parameters.spawn_child(new_value=values), loss)
             while True:

@@ -142,7 +142,7 @@ class ProbeArguments(SeedArgument, MonitorArgument, RunOptions, DataOptions, Tas
     heading = "The probe"
 
     encoder: Annotated[str, Option("NAME")] = DEFAULT_ENCODER
-    """A sentence encoder to score as well, with no language model. An empty name leaves it out."""
+    """A sentence encoder to score as well, with no language model. `none` leaves it out."""
 
 
 class InspectArguments(SystemOptions, SamplingOptions, MetricOptions, DataOptions, TaskArgument):

@@ -1,6 +1,5 @@
 """`AskTell`: a search whose calls are made by someone else."""
 
-import itertools
 import json
 import logging
 import operator
@@ -22,11 +21,11 @@ from optikit.core.disk.storage import Json, digest
 from optikit.core.errors import InputError
 from optikit.core.measurement import Measurement
 from optikit.core.options import WHOLE, Options
-from optikit.core.registry import MethodSource, is_installed_as
+from optikit.core.registry import MethodSource, is_installed_as, resolve
 from optikit.core.space import Space
 from optikit.core.user_code.fingerprint import Fingerprint
 from optikit.functions.calls import Call
-from optikit.functions.known import known_outputs
+from optikit.functions.known import Pair, known_outputs, mismatch_with_known, plainest
 from optikit.functions.outputs import require_same_objectives, told_output
 from optikit.functions.task import DEFAULT_METHOD, Direction
 from optikit.results.folder import STUDY, UNCHECKED_OPTIONS
@@ -109,19 +108,20 @@ class AskTell:
         given: dict[str, Any] = dict(
             budget=budget, workers=workers, seed=seed, direction=direction, noisy=noisy, repeats=repeats
         )
-        known = list(known) if isinstance(known, Iterator) else known  # It is read twice.
         self._space, self._method, self._log = space, method, TrialLog(None if out is None else Path(out))
         self._search: ToldSearch | None = None
         self._searching, self._has_warned = threading.Lock(), False
-        if not self._log.exists:
-            # So that a mistake leaves no folder behind.
-            self._stored_known(known, self._settled(_Settings(**given), start))
+        pairs = None
+        if not self._log.exists:  # So that a mistake leaves no folder behind.
+            settings = self._settled(_Settings(**given), start)
+            self._stored_known(pairs := known_pairs(known, space, settings["direction"]), settings)
         with self._log.locked():
             settings = self._settled(_Settings(**given), start)
-            stored_known = self._stored_known(known, settings)
+            pairs = known_pairs(known, space, settings["direction"]) if pairs is None else pairs
+            stored_known = self._stored_known(pairs, settings)
             if settings != self._log.settings:
                 self._log.settle(settings)
-            self._log.add_known(stored_known)
+            self._log.add_known(self._log.new_among(stored_known))
 
     def ask(self, count: int | None = None) -> list[Trial]:
         """Return new trials: all that the method has ready, or at most `count`. It never waits.
@@ -161,7 +161,6 @@ class AskTell:
             raise InputError("Call tell(trial, value), or tell(point=..., value=...) for any other point.")
         with self._log.locked():
             output = told_output(value, _sign(self._log.settings))
-            self._require_same_objectives([output])
             if trial is NOT_GIVEN:
                 [(stored, _)] = self._stored_known([(point, value)], self._log.settings)
                 trial = next((n for n in self._log.pending if self._log.asked[n].point == stored), None)
@@ -169,6 +168,7 @@ class AskTell:
                     self._log.add_known([(stored, output)])
                     return
             number = self._id_of(trial)
+            self._require_usable([output], [], self._log.settings)
             if (key := self._log.asked[number].key) not in self._log.outputs:
                 self._log.tell(number, output)
             elif (told := self._log.outputs[key]) != output:
@@ -241,15 +241,27 @@ class AskTell:
                 )
         return settings
 
-    def _stored_known(self, known: Any, settings: dict[str, Json]) -> list[tuple[Json, Json]]:
-        space = self._space
-        pairs = known_outputs(known_pairs(known, space, settings["direction"]), space, _sign(settings))
-        self._require_same_objectives([output for _, output in pairs])
-        return json.loads(json.dumps([(space.to_json(point), output) for point, output in pairs]))
+    def _stored_known(self, pairs: list[Pair], settings: dict[str, Json]) -> list[tuple[Json, Json]]:
+        outputs = known_outputs(pairs, self._space, _sign(settings))
+        self._require_usable([], [output for _, output in outputs], settings)
+        return json.loads(json.dumps([(self._space.to_json(point), output) for point, output in outputs]))
 
-    def _require_same_objectives(self, new: list[Json]) -> None:
-        told = itertools.chain(self._log.outputs.values(), (output for _, output in self._log.known.values()))
-        require_same_objectives([*new, next(filter(Measurement.from_json, told), None)])
+    def _require_usable(self, told: list[Json], known: list[Json], settings: dict[str, Json]) -> None:
+        """Refuse new values that the search could not go on with, since none can be taken back."""
+        known = [*known, *(output for _, output in self._log.known)]
+        told = [*told, *(self._log.outputs.values() if known else ())]
+        first = next(filter(Measurement.from_json, self._log.outputs.values()), None)
+        require_same_objectives([*told, *known, first])
+        calls, fewest = list(filter(None, map(Measurement.from_json, [*told, *known]))), plainest(known)
+        if mismatch := next(filter(None, (mismatch_with_known(call, fewest) for call in calls)), None):
+            raise InputError(mismatch)
+        if calls and calls[0].values[1:] and not resolve(self._source(settings))[1].takes_several_objectives:
+            raise InputError(f"{settings['method']} takes one objective. Begin a new search with auto.")
+
+    def _source(self, settings: dict[str, Json]) -> MethodSource:
+        if self._method is None and not is_installed_as(settings["method"], settings["method_id"]):
+            raise InputError(f"The search uses {settings['method']}. Give that method to AskTell.")
+        return self._method or settings["method"]
 
     @contextmanager
     def _advanced(self) -> Iterator[tuple[ToldSearch, list[Call]]]:
@@ -262,19 +274,13 @@ class AskTell:
                 with self._log.locked():
                     self._log.learn()
                     if self._search is None or not self._search.is_usable:
-                        self._search = self._new_search()
+                        self._search = ToldSearch(self._space, self._source(self._log.settings), self._log)
                 self._search.advance()
                 with self._log.locked():
                     ready = self._search.new_calls()
                     if self._search.is_usable:
                         yield self._search, ready
                         return
-
-    def _new_search(self) -> ToldSearch:
-        settings = self._log.settings
-        if self._method is None and not is_installed_as(settings["method"], settings["method_id"]):
-            raise InputError(f"The search uses {settings['method']}. Give that method to AskTell.")
-        return ToldSearch(self._space, self._method or settings["method"], self._log)
 
     def _trial(self, number: int) -> Trial:
         (point, seed), settings = self._log.asked[number], self._log.settings

@@ -1,6 +1,7 @@
 """Reads the option `known`: pairs, a stored result or an Optuna study."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from os import PathLike
@@ -17,6 +18,7 @@ from optikit.results.history import unnamed_options
 from optikit.results.loading import load_result
 from optikit.results.result import Result
 from optikit.spaces.params import as_parameter
+from optikit.spaces.scalars import Scalar
 
 log = logging.getLogger(__name__)
 
@@ -68,9 +70,11 @@ def _of_result(result: Result, space: Space, direction: Direction) -> Iterator[E
             "The known result stores the objects of a Choice, Subset or Permutation by their positions, and "
             "they may be others now. Give known as pairs of a point and its value."
         )
+    count = max((len(trial.constraints) for trial in history.trials), default=0)
     for trial in history.trials:
         if trial.state == "complete" and (found := trial.measurement):
-            yield partial(_rebuilt, space, trial.candidate, space.from_json, space.to_json), found
+            rebuilt = partial(_rebuilt, space, trial.candidate, space.from_json, space.to_json)
+            yield rebuilt, found._replace(constraints=found.padded(count))
 
 
 def _of_study(study: Any, space: Space, direction: Direction) -> Iterator[Entry]:
@@ -78,22 +82,44 @@ def _of_study(study: Any, space: Space, direction: Direction) -> Iterator[Entry]
 
     _require_direction([one.name.lower() for one in study.directions], direction)
     parameter = as_parameter(space)
+    names = list(parameter.scalars())
+
+    def their_name(name: str, params: Json) -> str:
+        """Optuna's names do not say which branch they are in, and a space of one value has no name for it."""
+        if len(names) == len(params) == 1 and isinstance(space, Scalar):
+            return next(iter(params))
+        return name if name in params else name.rpartition(".")[2]
+
+    def read(params: Json) -> Any:
+        return parameter.assemble({x: params[own] for x in names if (own := their_name(x, params)) in params})
+
+    def write(params: Json, point: Any) -> Json:
+        return {their_name(name, params): value for name, value in parameter.flatten(point).items()}
+
     for trial in study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]):
-        flat, names = trial.params, list(parameter.scalars())
-        if parameter.scalars() == {"x": space} and len(flat) == 1:  # A space of one value has no name for it.
-            flat = dict(zip(names, flat.values(), strict=True))
         found = Measurement(tuple(trial.values), tuple(trial.constraints.values()))
-        yield partial(_rebuilt, space, flat, parameter.assemble, parameter.flatten), found
+        yield partial(_rebuilt, space, trial.params, read, partial(write, trial.params)), found
 
 
 def _rebuilt(space: Space, stored: Json, read: Callable[[Json], Any], write: Callable[[Any], Json]) -> Any:
     """Reading moves a number to the nearest that the space has, and its value was not measured there."""
     try:
-        if write(point := read(stored)) == stored:
+        if _is_close(write(point := read(stored)), stored):
             return space.validate(point)
     except (LookupError, TypeError):
         pass
     raise InputError(f"the space has no point {stored!r:.200}")
+
+
+def _is_close(one: Json, other: Json) -> bool:
+    """Libraries round the points of a grid differently."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_is_close(one[key], other[key]) for key in one)
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_is_close, one, other))
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=1e-12, abs_tol=1e-15)
+    return bool(one == other)
 
 
 def _require_direction(theirs: list[str], direction: Direction) -> None:

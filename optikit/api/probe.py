@@ -97,7 +97,7 @@ def _probe(arguments: ProbeArguments, settings: Settings, meter: Meter) -> Probe
 
 def _embedding_score(problem: TextProblem, evaluator: TextEvaluator, encoder: str) -> float | None:
     """The probe has been paid for by now, so an encoder that does not load must not lose it."""
-    if not (encoder and isinstance(problem, PromptProblem) and problem.labels):
+    if encoder in ("", "none") or not (isinstance(problem, PromptProblem) and problem.labels):
         return None
     prompt = problem.start.on_encoder_alone(encoder)
     try:

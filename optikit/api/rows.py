@@ -51,4 +51,6 @@ def rows(
         save(as_columns(chosen) or {name: [] for name in header})
     if count := len(mislabelled):
         log.info("Rows of the score set that may be mislabelled: %d. See --only mislabelled.", count)
+    if only and "mislabelled" in only and not chosen:
+        log.info("A row is listed only if at least three candidates gave it the same wrong answer.")
     return chosen

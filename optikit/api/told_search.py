@@ -127,7 +127,7 @@ class ToldSearch:
         return [self._matcher.trial_for(call) for call in self._calls]
 
     def _known_outputs(self) -> list[tuple[Any, Json]]:
-        return [(self._task.space.from_json(point), output) for point, output in self._trials.known.values()]
+        return [(self._task.space.from_json(point), output) for point, output in self._trials.known]
 
     def _without_pauses(
         self, known: Sequence[tuple[Any, Json]], paid: Sequence[Record] = ()

@@ -13,6 +13,7 @@ from rich.spinner import Spinner
 from optikit.core.disk.secrets import hidden
 from optikit.core.meter import Bill, Meter
 from optikit.core.run import Progress
+from optikit.core.runtime.tally import Tally
 from optikit.prompts.programs.program import Program
 from optikit.prompts.prompt import Prompt
 from optikit.report.numbers import duration, money
@@ -20,7 +21,10 @@ from optikit.report.run.candidates import describe_step, show_candidate
 from optikit.report.text import console, plain
 
 OWN_SCORE = "the same prompt, by the method's own measure"
-SECONDS_BETWEEN_LINES = 30
+STARTING, SECONDS_BETWEEN_LINES = "Getting ready", 30
+
+Line = tuple[str, Callable[[], Bill]]
+"""The status of a piece of work, and a function that gives what it has spent by now."""
 
 
 class LiveLine(logging.Handler):
@@ -36,10 +40,9 @@ class LiveLine(logging.Handler):
         self._latest: tuple[str, Progress] | None = None
         self._running: dict[str, Progress] = {}
         self._heading = ""
-        self._spinner = Spinner("dots", "Getting ready")
+        self._spinner = Spinner("dots", STARTING)
         self._began = time.monotonic()
-        self._for_log: list[tuple[str, Callable[[], Bill]]] = [("Getting ready", Bill)]
-        """The status of each piece of work, and a function that gives what it has spent by now."""
+        self._for_log: list[Line] = [(STARTING, Bill)]
 
     def __call__(self, title: str, progress: Progress) -> None:
         if not self._quiet:
@@ -69,8 +72,8 @@ class LiveLine(logging.Handler):
             line = f"  {progress.spent.queries:>6,} queries  score {progress.score:.{places}f}"
             # GrIPS, for one, adds a bonus to the score of the prompt that it starts from.
             same = previous and previous.score is not None and previous.incumbent.candidate == best.candidate
-            change = [OWN_SCORE] if same else map(describe_step, hidden(best.steps[-1:]))
-            if not (same and previous and previous.score == progress.score):
+            change = [OWN_SCORE] if same else [describe_step(x, rows=False) for x in hidden(best.steps[-1:])]
+            if not (same and previous and f"{previous.score:.{places}f}" == f"{progress.score:.{places}f}"):
                 self.console.print(plain("  ".join([line, *change])), soft_wrap=True)
 
     def count_rows(self, done: int, total: int) -> None:
@@ -83,7 +86,7 @@ class LiveLine(logging.Handler):
         """It has its own thread, so that a line also comes while a long request is awaited."""
         while not has_ended.wait(SECONDS_BETWEEN_LINES):
             minutes, seconds = divmod(round(time.monotonic() - self._began), 60)
-            for status, spending in self._for_log:
+            for status, spending in _with_batch(self._for_log):
                 spent = f" · spent {bill.in_words()}" if any(bill := spending()) else ""
                 self.console.print(plain(f"[{minutes}:{seconds:02}] {status}{spent}"), soft_wrap=True)
 
@@ -127,6 +130,17 @@ class LiveLine(logging.Handler):
             self.console.print(plain(summary, "bold"))
             best = hidden(progress.incumbent)
             show_candidate(self.console, best.candidate, best.steps)
+
+
+def _with_batch(lines: list[Line]) -> list[Line]:
+    """Add how far the running batch has got, which is all that is known of a test or a probe."""
+    if not (tally := Tally.latest) or len(lines) > 1:
+        return lines
+    [(status, _)], left = lines, tally.seconds_left
+    rows = f"row {tally.done + 1:,} of {tally.total:,}"
+    if left is not None and " left" not in status:
+        rows += f", about {duration(left)} left for these"
+    return [(f"{'Answering' if status == STARTING else status} · {rows}", lambda: tally.meter.total)]
 
 
 def _spending(progress: Progress) -> Callable[[], Bill]:

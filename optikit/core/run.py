@@ -23,6 +23,7 @@ from optikit.core.problem import Domain
 from optikit.core.space import Space
 from optikit.core.spending.account import Account, PlannedTest
 
+PASSES_OVER_INHERITED = 3
 RESTARTED = (
     "The resumed search asked for other things than before, because the method, a library, the processor or "
     "the budget has changed. So it went on from the best candidate so far, and kept all that it had paid for."
@@ -146,7 +147,7 @@ class Run:
         """The keys of the inherited candidates. The first request for one is free, but is no repeat."""
         self._batch_faults: list[str] | None = None
         """While a batch is being paid for, the faults that will end the run after it."""
-        self._free_in_a_row = 0
+        self._free_in_a_row = self._inherited_count = 0
 
     @property
     def space(self) -> Space:
@@ -347,6 +348,7 @@ class Run:
         self.seed = int(digest(self.seed, self.spent.queries + len(self.problem.known))[:7], 16)
         self.rng = np.random.default_rng(self.seed)
         self._not_asked_since = set(self.evaluations.by_key)
+        self._inherited_count = len(self._not_asked_since)
 
     def finish(self, stop: Stop) -> Stop:
         """End the run. optikit calls this, not a method. A stop that the method swallowed still counts."""
@@ -535,7 +537,8 @@ class Run:
     def _learn(self, candidate: Any, outputs: dict[str, Json]) -> None:
         point = candidate if self.problem.candidates_are_points else None
         evaluation = self.evaluations.open(self._evaluator.candidate_key(candidate), candidate, point)
-        evaluation.outputs.update(outputs)
+        for example, output in outputs.items():  # A known value comes first, and corrects a trial.
+            evaluation.outputs.setdefault(example, output)
         evaluation.queries = self.spent.queries
         former = self.evaluations.best
         self.evaluations.score(evaluation, candidate)
@@ -571,7 +574,8 @@ class Run:
             self._end(
                 Stop(StopReason.EXHAUSTED, f"All {self.evaluations.complete:,} points have been scored.")
             )
-        if self._free_in_a_row >= self._max_free_in_a_row:
+        # Each optimizer of a chain may go through all the points that the run began with.
+        if self._free_in_a_row >= self._max_free_in_a_row + PASSES_OVER_INHERITED * self._inherited_count:
             self._end(Stop(StopReason.EXHAUSTED, f"{self._free_in_a_row:,} requests in a row were repeats."))
 
     def _end(self, stop: Stop) -> NoReturn:

@@ -18,6 +18,10 @@ MAX_KNOWN = 100_000
 
 
 def checked_pairs(given: Iterable[Any]) -> list[Pair]:
+    if not isinstance(given, Iterable):
+        raise InputError(
+            f"known is {given!r:.60}. Give a FunctionTask pairs, as in known=[(point, value), ...]."
+        )
     pairs = []
     for pair in given:
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
@@ -38,6 +42,28 @@ def known_outputs(pairs: Iterable[Pair], space: Space, sign: int) -> tuple[tuple
         found.append((valid, told_output(value, sign)))
     require_same_objectives(output for _, output in found)
     return tuple(found)
+
+
+def plainest(outputs: Iterable[Json]) -> Measurement | None:
+    """Return the measurement that has the fewest constraints."""
+    found = filter(None, map(Measurement.from_json, outputs))
+    return min(found, key=lambda one: len(one.constraints), default=None)
+
+
+def mismatch_with_known(call: Measurement, known: Measurement | None) -> str | None:
+    """A known point that lacks a constraint would count as meeting it, and so could be the result."""
+    if known and len(known.values) != len(call.values):
+        return (
+            f"The function has {len(call.values)} value(s), and the known points have {len(known.values)}. "
+            "Give each known point one value for every objective."
+        )
+    if known and len(known.constraints) < len(call.constraints):
+        return (
+            f"The function has {len(call.constraints)} constraint(s), and a known point has "
+            f"{len(known.constraints)}. Give each known value as Score(value, constraints=[...]), or give "
+            "the best points as start, so that they are measured again."
+        )
+    return None
 
 
 def merged(known: Sequence[tuple[Any, Json]], space: Space) -> tuple[tuple[Any, Json], ...]:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from optikit.core.disk.storage import Json
@@ -12,6 +13,7 @@ from optikit.core.measurement import Measurement
 from optikit.core.problem import Ask, Domain, Problem
 from optikit.core.registry import methods_that
 from optikit.core.space import Space
+from optikit.functions.known import mismatch_with_known, plainest
 from optikit.spaces.branch import Branch
 from optikit.spaces.params import Params
 from optikit.spaces.scalars import Float
@@ -95,12 +97,20 @@ class FunctionProblem(Problem[Any, int]):
             if self.stops_on_error and isinstance(output, dict):
                 fix = 'Pass on_error="continue" to skip the points at which it fails.'
                 return f"The function failed with {output['error']}. {fix}"
-            if (found := self._read(output)) and len(found.values) != self.shape.objectives:
+            if not (found := self._read(output)):
+                continue
+            if mismatch := mismatch_with_known(found, self._plainest_known):
+                return mismatch
+            if len(found.values) != self.shape.objectives:
                 return (
                     f"The function's number of values went from {self.shape.objectives} to "
                     f"{len(found.values)}. Return one for each objective at every point."
                 )
         return None
+
+    @cached_property
+    def _plainest_known(self) -> Measurement | None:
+        return plainest(output for _, output in self.known_outputs)
 
     def _read(self, output: Json) -> Measurement | None:
         if found := Measurement.from_json(output):

@@ -63,9 +63,12 @@ class Score(float):
         if len(parts or ()) > MAX_PARTS:
             raise ValueError(f"A score is over the limit of {MAX_PARTS:,} parts.")
         is_several = isinstance(value, tuple | list | np.ndarray) and np.ndim(value) == 1 and len(value) > 0
-        values = tuple(map(_as_number, value if is_several else [value]))  # type: ignore[arg-type]
+        given: Any = value if is_several else [value]
+        limits = _as_constraints(constraints)
+        # A function, unlike a metric, may give infinity or NaN.
+        values = tuple(map(float if is_several or limits else _as_number, given))
         made = super().__new__(cls, values[0])
-        made.values, made.constraints = values, _as_constraints(constraints)
+        made.values, made.constraints = values, limits
         made.feedback = str(feedback or "")
         if len(made.feedback) > MAX_FEEDBACK:
             # Secrets are hidden when a score is saved, but the half of one would not be known there.
@@ -79,6 +82,12 @@ class Score(float):
                 f"The metric gave {made:g} out of {made.out_of:g}. Set out_of to the highest score possible."
             )
         return made
+
+    def __neg__(self) -> float:
+        """Keep a function's constraints and other objectives, which a plain number would lose."""
+        if not (self.constraints or self.values[1:]):
+            return -self.value
+        return Score([-value for value in self.values], constraints=self.constraints)
 
     @property
     def value(self) -> float:

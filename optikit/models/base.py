@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from optikit.core.disk.storage import Json, digest
 from optikit.core.meter import NOTHING, Bill, Meter
+from optikit.core.runtime.tally import tallied
 from optikit.models.concurrent import for_each, pause
 from optikit.models.messages import Request, Response, StatesRequest, prompt_key, said_in
 from optikit.models.protocol import DirectCalls
@@ -240,11 +241,12 @@ class Model(DirectCalls):
         for _ in range(2):
             rejected.clear()
             unanswered = [key for key in prompt_of if key not in store]
-            if self.concurrency != 1 or self.served:
-                for_each(fetch, unanswered, lambda: self.concurrency or 1)
-            else:
-                for key in unanswered:  # The user's function may be bound to this thread.
-                    fetch(key)
+            with tallied(fetch, len(unanswered)) as work:
+                if self.concurrency != 1 or self.served:
+                    for_each(work, unanswered, lambda: self.concurrency or 1)
+                else:
+                    for key in unanswered:  # The user's function may be bound to this thread.
+                        work(key)
         responses = [rejected.get(key) or Response.from_json(store[key]) for key in keys]
         self._after_rows(request, responses, bool(rejected))
         return responses

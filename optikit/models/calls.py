@@ -13,6 +13,7 @@ from typing import NamedTuple, NoReturn
 
 from optikit.core.disk.storage import Json, digest
 from optikit.core.meter import Meter
+from optikit.core.runtime.tally import tallied
 from optikit.models.base import Model
 from optikit.models.concurrent import POLL_SECONDS, Cancelled, for_each, pause
 from optikit.models.messages import Chat, Message, Request, Response
@@ -96,7 +97,8 @@ def for_each_row(work: Callable[[int, Caller], None], count: int, at_once: int) 
         batches.row_ended()
 
     try:
-        for_each(run, range(count), lambda: at_once, meanwhile=batches.serve)
+        with tallied(run, count) as counted:
+            for_each(counted, range(count), lambda: at_once, meanwhile=batches.serve)
     finally:
         batches.close(Cancelled())
 

@@ -1,6 +1,7 @@
 """What a model takes and returns: messages and replies. Both are strings too, so plain text still works."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -90,30 +91,48 @@ class Reply(str):
 
 def tool_calls_in(message: Mapping[str, Json]) -> list[ToolCall]:
     """Return a message's calls in OpenAI's form. Some servers give no `id`, or the arguments as an object."""
-    older, content = message.get("function_call"), message.get("content")
+    older = message.get("function_call")
     # Anthropic's calls are parts of the content.
-    parts = [x for x in content if x.get("type") == "tool_use"] if isinstance(content, list) else []
+    parts = [x for x in _parts(message) if x.get("type") == "tool_use"]
     given: Json = message.get("tool_calls") or ([{"function": older}] if older else parts)
     calls = []
-    for n, call in enumerate(given):
-        function = call.get("function", call)
-        name = function.get("name") or ""
+    for n, call in enumerate(_objects(given, "name")):
+        function = call["function"] if isinstance(call.get("function"), Mapping) else call
+        name = str(function.get("name") or "")
         arguments: Json = next(filter(None, map(function.get, ARGUMENT_KEYS)), {})
         if not isinstance(arguments, str):
             arguments = json.dumps(arguments, ensure_ascii=False)
         # Other fields stay, since Gemini wants the signature of its thinking back with a call.
         others = call if "function" in call else {}
-        call_id = call.get("id") or digest(name, arguments, n)[:9]  # Mistral takes only nine characters.
+        call_id = (
+            str(call.get("id") or "") or digest(name, arguments, n)[:9]
+        )  # Mistral takes only nine characters.
         calls.append(
             others | {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
         )
-    return calls
+    # No request could carry half of a character back.
+    return (
+        json.loads(re.sub(r"[\ud800-\udfff]", "\ufffd", json.dumps(calls, ensure_ascii=False)))
+        if calls
+        else []
+    )
 
 
 def content_of(message: Mapping[str, Json]) -> str:
     """Return a message's text, without any tool calls."""
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(x["text"] for x in content if "text" in x)
+    return "\n".join(str(x["text"]) for x in _parts(message) if x.get("text") is not None)
+
+
+def _parts(message: Mapping[str, Json]) -> list[Json]:
+    return _objects(message.get("content"), "text")
+
+
+def _objects(value: Json, key: str) -> list[Json]:
+    """Return one value or several as a list of objects. A bare value, such as a text, goes under `key`."""
+    return [
+        x if isinstance(x, Mapping) else {key: x}
+        for x in (value if isinstance(value, list | tuple) else [value])
+    ]
 
 
 def said_in(message: Mapping[str, Json]) -> str:

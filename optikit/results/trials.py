@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -33,7 +34,7 @@ class TrialLog:
         """These two know a call by its key."""
         self.restarts: list[int] = []
         """For each time that the search went on from its best point, the id of the last trial before."""
-        self.known: dict[str, tuple[Json, Json]] = {}
+        self.known: list[tuple[Json, Json]] = []
         """Each point that was told without being asked for, with its output."""
         self.learned = 0
         """How many of those the search has begun with, since its last restart."""
@@ -85,10 +86,15 @@ class TrialLog:
         self._add({"tell": number, "output": output})
 
     def add_known(self, known: Iterable[tuple[Json, Json]]) -> None:
-        """Add the pairs of a point and its output that are new. Every process may bring the same ones."""
-        self._add(
-            *({"known": point, "output": x} for point, x in known if digest(point, x) not in self.known)
-        )
+        self._add(*({"known": point, "output": output} for point, output in known))
+
+    def new_among(self, known: Iterable[tuple[Json, Json]]) -> Iterator[tuple[Json, Json]]:
+        """Every process may bring the same known values, and some of them may be equal repeats."""
+        held = Counter(digest(*pair) for pair in self.known)
+        for pair in known:
+            held[key := digest(*pair)] -= 1
+            if held[key] < 0:
+                yield pair
 
     def learn(self) -> None:
         """Restart the search with all the known values, unless it has them or a trial is pending."""
@@ -142,7 +148,7 @@ class TrialLog:
             case {"tell": int(number), "output": output} if number in self.asked:
                 self.outputs[self.asked[number].key] = output
             case {"known": point, "output": output}:
-                self.known[digest(point, output)] = point, output
+                self.known.append((point, output))
             case {"restart_after": int(number), "learned": int(count)}:
                 self.restarts.append(number)
                 self._to_learn.add(number)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..cube import Cube, Position
-from ..with_cobyqa import FIRST_STEP, Loss, cobyqa
+from ..with_cobyqa import FIRST_STEP, MOST_WITHOUT_EARLY_MOVE, Loss, cobyqa
 
 # Steps are shares of each number's range.
 NEAR_STEP, HANDOVER_STEP = 0.05, 1e-3
@@ -14,8 +14,6 @@ NEAR_STEP, HANDOVER_STEP = 0.05, 1e-3
 MOST_FOR_COBYQA = 50
 # With more, it moves a part of the numbers at a time, and makes this many calls after its first model.
 PART, MOVES = 20, 6
-# COBYQA makes two calls for each number before its first move. With more numbers than this, that is too late.
-MOST_WITHOUT_EARLY_MOVE = 10
 # If this many first points tie, the start may lie on a plateau.
 FIRST_TIES = 3
 # The search for a point below a plateau ends after this many that lie above it.

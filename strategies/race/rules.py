@@ -72,8 +72,8 @@ class RuleWriter:
                     break
             # Any change of words flips a few rows by luck, and a later rule can make an earlier one needless.
             for rule in [x for x in draft.rules if x not in champion.rules]:
-                if not self._better(draft, draft.without(rule), rule.mended):
-                    draft = draft.without(rule)
+                still_mended = self._better(draft, draft.without(rule), rule.mended)
+                draft = draft.crediting(rule, still_mended) if still_mended else draft.without(rule)
         return draft.rules
 
     def _lesson(self, draft: Rival) -> Rival:

@@ -78,6 +78,12 @@ def test_the_messages_are_those_that_the_test_sent(server, options):
     assert (min(map(len, made)) < 8) == bool(options)
 
 
+@pytest.mark.parametrize("row", [{}, {"customer": "a@b.example"}, {"id": 1, "title": "t"}, "a\ud800"])
+def test_a_request_without_a_usable_input_is_refused(server, row):
+    with pytest.raises(optikit.InputError, match=r"no key 'text'|half of a Unicode"):
+        optikit.Predictor(retrieved(server)).messages(row)
+
+
 def test_messages_need_no_function_and_no_trusted_server(server):
     of_function = retrieved(server, model=function, base_url=None, out=None)
     served = retrieved(server)

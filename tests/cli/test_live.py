@@ -23,6 +23,19 @@ def test_the_progress_line_follows_the_nearest_cap(budget, shown):
     assert _status(Progress(spent, budget, Incumbent(None), None, ended=False)) == shown
 
 
+def test_a_batch_of_rows_gives_its_count_its_time_left_and_its_bill():
+    seen = []
+
+    def model(messages):
+        seen.extend((text, spent()) for text, spent in live._with_batch([(live.STARTING, None)]))
+        return "good"
+
+    rows = [{"text": f"day {n}", "label": ("good", "bad")[n % 2]} for n in range(40)]
+    optikit.evaluate(rows, instruction="Is it good?", model=model, all_rows=True, concurrency=1, cache=False)
+    text, bill = seen[-1]
+    assert re.fullmatch(r"Answering · row 40 of 40, about \d+ s left for these", text) and bill.tokens
+
+
 def test_a_pipe_gets_lines_of_progress_while_a_request_is_awaited(monkeypatch):
     monkeypatch.setattr(live, "SECONDS_BETWEEN_LINES", 0.001)
     for name in "FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE":

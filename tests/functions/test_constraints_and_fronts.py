@@ -137,10 +137,9 @@ def test_workers_give_a_front_under_constraints():
     def function(point):
         return Score(two_bowls(point), constraints=[-point["x"]])
 
-    result = optikit.minimize(function, SPACE, budget=24, workers=2, known=[({"x": 1, "y": 0}, (0, 5))])
-    assert (
-        result.front == told(function, SPACE, budget=24, workers=2, known=[({"x": 1, "y": 0}, (0, 5))]).front
-    )
+    known = [({"x": 1, "y": 0}, function({"x": 1, "y": 0}))]
+    result = optikit.minimize(function, SPACE, budget=24, workers=2, known=known)
+    assert result.front == told(function, SPACE, budget=24, workers=2, known=known).front
     assert result.front[0][1] == (0, 5) and all(point["x"] >= 0 for point, _ in result.front)
 
 
@@ -160,3 +159,25 @@ def test_to_optuna_keeps_objectives_and_constraints():
     )
     best = optikit.to_optuna(result).best_trials
     assert sorted(tuple(trial.values) for trial in best) == [values for _, values in result.front]
+
+
+def test_a_negated_or_infinite_score_keeps_its_constraints():
+    assert optikit.maximize(lambda point: -in_disc(point), SPACE).value == pytest.approx(0.914, abs=1e-3)
+    result = optikit.minimize(lambda x: Score(x if x > -0.5 else math.inf, constraints=[x]), Float(-1, 1))
+    assert -0.5 < result.value <= 0
+
+
+def test_auto_finds_a_region_that_only_a_flag_marks():
+    def function(point):
+        return Score(point["x"], constraints=[float(math.dist(point.values(), (1.2, -1.2)) > 0.6)])
+
+    assert sum(optikit.minimize(function, SPACE, budget=60, seed=seed).feasible for seed in range(10)) >= 8
+
+
+def test_auto_meets_a_constraint_on_many_numbers_before_its_first_full_model():
+    space = Params(**{f"x{n}": Float(-5, 5) for n in range(20)})
+
+    def function(point):
+        return Score(sum((x - 1) ** 2 for x in point.values()), constraints=[sum(point.values()) + 20])
+
+    assert optikit.minimize(function, space, budget=40).feasible

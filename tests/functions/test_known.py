@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import optuna
 import pytest
 
@@ -139,5 +140,69 @@ def test_ask_tell_does_not_take_a_number_for_a_point():
     search = optikit.AskTell(Float(-5, 5))
     with pytest.raises(InputError, match=r"tell\(point=..., value=...\)"):
         search.tell(2.0, 1.0)
-    with pytest.raises(InputError, match="No known point lies in the space"):
+    with pytest.raises(InputError, match="outside the space"):
         search.tell(point=7.0, value=1.0)
+
+
+def limited(point):
+    return Score(bowl(point), constraints=[point["x"]])
+
+
+def test_a_known_value_without_the_functions_constraints_is_never_taken_to_meet_them():
+    with pytest.raises(optikit.RunFailed, match=r"1 constraint.*a known point has 0"):
+        optikit.minimize(limited, SPACE, known=pairs((3.0, -2.0)))
+    search = optikit.AskTell(SPACE)
+    [trial] = search.ask()
+    search.tell(trial, limited(trial.point))
+    with pytest.raises(InputError, match="a known point has 0"):
+        search.tell({"x": 3.0, "y": -2.0}, 0.0)
+
+
+@pytest.mark.parametrize("first", [None, 99.0])
+def test_telling_a_trials_point_again_corrects_it(first):
+    search = optikit.AskTell(SPACE, budget=6)
+    [trial] = search.ask()
+    search.tell(trial, first)
+    search.tell(point=trial.point, value=-1.0)
+    while not search.done:
+        for later in search.ask():
+            search.tell(later, bowl(later.point))
+    assert (search.result().best, search.result().value) == (trial.point, -1)
+
+
+def test_equal_repeats_count_in_the_mean_and_a_second_process_adds_none(tmp_path):
+    known = [(1.0, 1.0), (1.0, 1.0)]
+    optikit.AskTell(Float(0, 2), known=known, out=tmp_path)
+    search = optikit.AskTell(Float(0, 2), known=known, out=tmp_path)
+    for value in 1.0, 0.0:
+        search.tell(point=1.0, value=value)
+    assert search.result().value == 0.75
+
+
+def test_many_known_values_leave_the_whole_budget():
+    rng, orders = np.random.default_rng(0), optikit.Permutation(range(8))
+    for space, function in (orders, lambda order: order[0]), (SPACE, lambda p: (bowl(p), p["x"])):
+        known = [(point, function(point)) for point in (space.sample(rng) for _ in range(1100))]
+        assert optikit.minimize(function, space, known=known, budget=35).queries == 35
+
+
+def test_an_optuna_study_with_branches_and_a_grid_is_known_whole():
+    def objective(trial):
+        if trial.suggest_categorical("model", ["svm", "tree"]) == "svm":
+            return abs(trial.suggest_float("C", 0, 1, step=0.1) - 0.3)
+        return trial.suggest_int("depth", 1, 3)
+
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    study.optimize(objective, n_trials=150)
+    space = Params(model=optikit.Branch(svm=Params(C=Float(0, 1, step=0.1)), tree=Params(depth=Int(1, 3))))
+    result = optikit.minimize(pytest.fail, space, known=study)
+    assert result.figures["known"] == 14 and result.best == {"model": ("svm", {"C": pytest.approx(0.3)})}
+
+
+def test_ask_tell_refuses_several_objectives_before_it_keeps_them():
+    search = optikit.AskTell(SPACE, "scipy")
+    [trial] = search.ask()
+    with pytest.raises(InputError, match="takes one objective"):
+        search.tell(trial, (1.0, 2.0))
+    search.tell(trial, 1.0)
+    assert search.result().value == 1

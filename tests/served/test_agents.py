@@ -16,6 +16,8 @@ from optikit import InputError
 from optikit.benchmarks.mock_server import MODEL
 from optikit.cli.main import main
 from optikit.data.tools.toolbox import as_sent, described, descriptions
+from optikit.metrics.form import WHOLE, form_of, shapes_in
+from optikit.metrics.output import Output
 
 SYSTEM = "You help travellers."
 TOOLS = [
@@ -431,3 +433,8 @@ def test_a_model_without_turns_reads_a_history_as_lines_and_a_text_never_becomes
     assert 'ann: Any rain in Rome\nassistant: weather({"city": "Rome"})\ntool:  none' in seen[0]
     prompt = optikit.Prompt(SYSTEM, ()).as_chat()
     assert len(prompt.messages(str(optikit.load_task(chats()).examples[0].input))) == 2
+
+
+def test_cut_replies_are_no_form_that_a_better_prompt_must_keep():
+    cut = [Output(answer={"cut short": "Let me"}, score=optikit.Score(0), cut=True)] * 9
+    assert form_of(shapes_in(cut)[WHOLE]) is None

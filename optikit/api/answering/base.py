@@ -11,6 +11,8 @@ from optikit.data.columns.input_format import InputFormat
 from optikit.data.options import FileOptions
 from optikit.data.readers import Layout, Table, read_table
 from optikit.data.readers.cells import cells_of, has_column
+from optikit.data.readers.table import INPUT_NAMES, plain_name
+from optikit.data.readers.values import as_text
 from optikit.data.splitting.sides import group_hash
 from optikit.data.task import composed
 from optikit.models.base import Model
@@ -72,15 +74,28 @@ class Answerer(ABC):
 
     def read_one(self, row: Any) -> NewRows:
         """A text is the row's whole input, as the columns would have made it."""
+        layout = InputFormat.from_json(self.result.reading)
         if isinstance(row, Mapping):
+            self._require_keys(row, layout)
             return self.read([row])
         if not isinstance(row, str):
             raise InputError(f"{row!r:.60} is not a row. Give a dictionary or a text.")
-        layout = InputFormat.from_json(self.result.reading)
-        if (text := composed(row)) and not layout.could_make(text):
+        try:
+            text = composed(as_text(row))
+        except ValueError as error:
+            raise InputError(f"The row {error}") from None
+        if text and not layout.could_make(text):
             columns = ", ".join(dict.fromkeys([*layout.columns, *layout.choices]))
             raise InputError(f"That run's input is made of the columns {columns}. Give them in a dictionary.")
         return NewRows({}, [text], {})
+
+    def _require_keys(self, row: Mapping[str, Any], layout: InputFormat) -> None:
+        """A file's only column is taken for its input, but a request's only key may be anything."""
+        wanted = self._arguments.input_column or layout.columns
+        if len(wanted) > 1 or (row and has_column(read_table([row], Layout()), wanted[0])):
+            return
+        if not any(plain_name(str(key)) in INPUT_NAMES for key in row):
+            raise InputError(f"The row has no key {wanted[0]!r}, which holds the input. Add it.")
 
     def _warn_of_lost(self, system_messages: set[str]) -> None:
         result = self.result

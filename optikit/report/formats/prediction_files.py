@@ -97,8 +97,16 @@ def _as_workbook(columns: Columns) -> bytes:
 
     book, content = openpyxl.Workbook(write_only=True), io.BytesIO()
     rows = [list(columns), *([native(cell) for cell in row] for row in zip(*columns.values(), strict=True))]
-    if len(rows) > XLSX_ROWS or any(isinstance(x, str) and len(x) > XLSX_CELL for row in rows for x in row):
-        raise InputError("The rows are too many or too long for a workbook. Write .csv or .parquet.")
+    if len(rows) > XLSX_ROWS:
+        raise InputError(
+            f"The rows are too many for a workbook, which holds {XLSX_ROWS:,}. Write .csv or .parquet."
+        )
+    for number, row in enumerate(rows):
+        if any(isinstance(x, str) and len(x) > XLSX_CELL for x in row):
+            raise InputError(
+                f"Row {number:,} is too long for a workbook, whose cells hold {XLSX_CELL:,} characters. "
+                "Write .csv or .parquet."
+            )
     sheet = book.create_sheet()
 
     def cell(value: Any) -> Any:

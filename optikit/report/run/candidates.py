@@ -104,8 +104,8 @@ def _show_prompt(
         )
 
 
-def describe_step(step: Json) -> str:
-    """Another method's steps can be any JSON."""
+def describe_step(step: Json, rows: bool = True) -> str:
+    """Another method's steps can be any JSON. Without `rows`, as for a log, no row is quoted."""
     if not (isinstance(step, dict) and step.keys() >= {"edit", "phrase"}):
         return str(step)
     if step["edit"] == "fit" and (fit := FITS.get(str(step["phrase"]))):
@@ -113,6 +113,6 @@ def describe_step(step: Json) -> str:
     other = f" {'<->' if step['edit'] == 'swap' else '->'} {step['with']!r}" if "with" in step else ""
     where = f"{step['prompt']}: " if "prompt" in step else ""
     what = step["phrase"] if step["edit"] == "show" else repr(step["phrase"])  # Only the prompt is quoted.
-    if step["edit"] == "rule" and (rows := step.get("mended")):
-        other = f", which mended {' and '.join(map(repr, rows))}"
+    if rows and step["edit"] == "rule" and (mended := step.get("mended")):
+        other = f", which mended {' and '.join(map(repr, mended))}"
     return f"{where}{step['edit']} {what}{other}"

@@ -77,8 +77,7 @@ def _advice(run: Result) -> str:
             f"Use {what}. Any loss is established to be within the margin of {found.margin:g}. First read "
             "what was removed, since a rule may be there for a case that your rows lack."
         )
-    caution = " Read the new wording first, since an edit can garble it." if _is_reworded(run) else ""
-    return f"Use {what}. The gain is established.{caution}"
+    return f"Use {what}. The gain is established.{_caution(run)}"
 
 
 def _evidence(run: Result) -> Iterator[str]:
@@ -126,7 +125,10 @@ def _with_interval(run: Result, gain: float, interval: tuple[float, float] | Non
     return f"{value} (95% interval {' to '.join(ends)})" if ends else value
 
 
-def _is_reworded(run: Result) -> bool:
-    if run.program and run.start_program:
-        return run.program.texts != run.start_program.texts
-    return bool(run.prompt and run.start and run.prompt.instruction != run.start.instruction)
+def _caution(run: Result) -> str:
+    new, old = run.program or run.prompt, run.start_program or run.start
+    if not (new and old) or new.texts == old.texts:
+        return ""
+    if all(old.texts.get(name, "") in text for name, text in new.texts.items()):
+        return " Read what was added first, since it was made from your rows."
+    return " Read the new wording first, since an edit can garble it."

@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("--dimensions", type=int, nargs="+", default=[1, 2, 5, 20, 60, 200])
     parser.add_argument("--calls", type=int, nargs="+", default=[30, 100])
     parser.add_argument(
-        "--seeds", type=int, nargs="+", default=range(100, 110), help="0 to 9 were for design."
+        "--seeds", type=int, nargs="+", default=range(200, 210), help="0 to 9 were for design."
     )
     flags = parser.parse_args()
     store = Measurements(flags.out)

@@ -161,7 +161,7 @@ def main() -> None:
     parser.add_argument("kind", choices=kinds)
     parser.add_argument("--out", type=Path, required=True, help="The file of finished runs.")
     parser.add_argument("--design", action="store_true", help="Run the problems that auto was designed on.")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(10, 15))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(10, 13))
     flags = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     rows = kinds[flags.kind](Runs(Measurements(flags.out), flags.seeds), flags.design)
