@@ -7,7 +7,7 @@ import sys
 from scripted import weather
 
 import optikit
-from optikit.benchmarks.soak import SPEND
+from scripts.measure.soak import SPEND
 
 METHODS = ["grips:edits=del+swap", "race", "optuna", "calibrate:fit=readout", "lora"]
 

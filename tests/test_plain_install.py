@@ -48,7 +48,7 @@ def server():
 def test_the_wheel_holds_its_data_and_no_measuring_script():
     files = {file.as_posix() for file in metadata.files("optikit")}
     scripts = {Path(file).stem for file in files if Path(file).match("optikit/benchmarks/*.py")}
-    assert scripts == {"__init__", "bbob", "extracts", "functions", "mock_server", "soak"}
+    assert scripts == {"__init__", "bbob", "extracts", "functions", "mock_server"}
     for group in "methods", "suites", "functions", "catalogues":
         for entry in metadata.entry_points(group=f"optikit.{group}"):
             found = entry.load()

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import pytest
 
-from optikit.benchmarks.soak import SPEND
 from optikit.cli.main import main
 from optikit.models.local.checkpoint import Checkpoint
 from optikit.models.local.model import LocalModel
+from scripts.measure.soak import SPEND
 
 INSTRUCTION = "Read the message. Think about the parcel. Say if it is urgent. Answer Yes or No."
 ROWS = [f"parcel {n} is {'late,Yes' if n % 2 else 'fine,No'}" for n in range(80)]

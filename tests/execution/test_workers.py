@@ -14,9 +14,9 @@ from scripted import INSTRUCTION, weather
 
 import optikit
 from optikit import InputError
-from optikit.benchmarks.soak import SPEND
 from optikit.cli.main import main
 from optikit.study.workers import cluster
+from scripts.measure.soak import SPEND
 
 PLUG_IN = '''
 import os, signal, time

@@ -18,9 +18,9 @@ from mock_agents import ROWS, RULE, Agentic, agent_loop, task_of
 
 import optikit
 from optikit.benchmarks.mock_server import MODEL, Error
-from optikit.benchmarks.soak import SPEND
 from optikit.cli.main import main
 from optikit.testing.problems import in_form_of
+from scripts.measure.soak import SPEND
 
 MANUAL = (Path(__file__).parents[2] / "docs/agents.md").read_text(encoding="utf-8")
 EXAMPLES = dict(re.findall(r"as\s+`(shop_\w+\.py)`:\s+```python\n(.*?)```", MANUAL, re.DOTALL))

@@ -3,7 +3,7 @@ import sys
 import forks
 import pytest
 
-from optikit.benchmarks.soak import soak
+from scripts.measure.soak import soak
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a fork that is safe")

@@ -1,7 +1,7 @@
 """Seeded mixes of kills, signals, refusals, outages and rate limits, checked against the server's own bill.
 
-python -m optikit.benchmarks.soak --mixes 200
-python -m optikit.benchmarks.soak --mixes 200 --program
+python -m scripts.measure.soak --mixes 200
+python -m scripts.measure.soak --mixes 200 --program
 """
 
 import argparse
