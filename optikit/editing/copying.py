@@ -1,7 +1,7 @@
 """Finds text that a new instruction copied from the examples, such as a customer's name."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 
 import regex
@@ -16,8 +16,10 @@ _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+(?:[-.@/]\w
 _NAME_LIKE = regex.compile(r"(?<![-.@/\w])(?=[-.@/\w]{3})(?:(?=[-./\w]*[\d@])|(?<=[\w,*-] )(?=\p{Lu}))")
 
 
-def copied(instruction: str, known: Iterable[str], texts: Sequence[str]) -> tuple[str, ...]:
+def copied(instruction: str, known: Collection[str], texts: Sequence[str]) -> tuple[str, ...]:
     """Return the instruction's word sequences, names and numbers that are in `texts` but not in `known`."""
+    if instruction in known:  # An agent can have thousands of descriptions, of which few change.
+        return ()
     known_words = [_words(text.casefold()) for text in known]
     their_words = [_words(text) for text in texts]
     runs = {run for words in their_words for run in _ngrams(words)}.difference(*map(_ngrams, known_words))
