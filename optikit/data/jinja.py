@@ -19,7 +19,7 @@ class Jinja:
                 tree = SANDBOX.parse(source)
                 free = meta.find_undeclared_variables(tree)
                 self._template = SANDBOX.from_string(counted(SANDBOX.parse(source)))
-        except (TemplateError, SyntaxError, RecursionError) as error:
+        except (TemplateError, SyntaxError, ValueError, RecursionError) as error:
             line = f"line {error.lineno}: " if hasattr(error, "lineno") else ""
             raise InputError(
                 f"A message has template syntax that is not valid Jinja ({line}{headline(error)}). "

@@ -41,7 +41,10 @@ def limited_work() -> Iterator[None]:
 def _count(work: int) -> None:
     _work.set(total := _work.get() + work)
     if total > MAX_WORK:
-        raise SecurityError("it loops too often, or makes a value that is too large")
+        raise SecurityError(
+            "it loops too often, or makes a value that is too large: "
+            f"the limit is {MAX_WORK // STEP:,} steps or {MAX_WORK:,} characters"
+        )
 
 
 def _made(value: Any) -> Any:
@@ -67,7 +70,7 @@ def _check(name: str, arguments: Iterable[Any]) -> None:
         # Few of a text's characters are replaced or indented, so there the product is far above the result.
         is_huge = first > MAX_WORK or first * second > (MAX_WORK if name == "*" else 10 * MAX_WORK)
     if is_huge:
-        raise SecurityError(f"the result of {name} is too large")
+        raise SecurityError(f"the result of {name} is too large for the limit of {MAX_WORK:,} characters")
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -77,7 +80,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         if not (isinstance(left, int | float) and isinstance(right, int | float)):
             _check(operator, (left, right))
         elif isinstance(left, int) and left.bit_length() * (right if operator == "**" else 1) > MAX_BITS:
-            raise SecurityError(f"the result of {operator} is too large")
+            raise SecurityError(f"the result of {operator} is too large for the limit of {MAX_BITS:,} bits")
         return _made(super().call_binop(context, operator, left, right))
 
     def call(self, context: Context, function: Any, /, *values: Any, **keywords: Any) -> Any:
