@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any, Literal, Self
 
 from optikit.core.disk.storage import Json, digest
-from optikit.data.readers.values import as_text, is_list, json_within, native
+from optikit.data.readers.values import as_text, is_list, json_within, native, require_whole_characters
 from optikit.data.tools.calls import ToolUse, calls_in
 
 SYSTEM_ROLES = ("system", "developer")
@@ -15,6 +15,7 @@ RESULT_ROLES = ("tool", "function")
 SHAREGPT_CALL = "function_call"
 SHAREGPT_ROLES = {"human": "user", "observation": "tool"}
 SHAREGPT_ROLES |= dict.fromkeys(("gpt", "chatgpt", SHAREGPT_CALL), "assistant")
+CALL_KEYS = ("tool_calls", "function_call")
 TEXT_PARTS = ("text", "input_text", "output_text")
 # ShareGPT's names for the role and the content, and a turn's weight in fine-tuning.
 NOT_SENT = ("from", "value", "weight")
@@ -91,7 +92,7 @@ def ends_in_reply(cell: Any) -> bool:
 
 def ends_in_call(messages: Any) -> bool:
     last = messages[-1]
-    is_call = any(native(last.get(key)) for key in ("tool_calls", "function_call"))
+    is_call = any(_call_fields(last).values())
     return _role(last) == "assistant" and (is_call or _written_role(last) == SHAREGPT_CALL)
 
 
@@ -102,7 +103,7 @@ def reply_in(messages: Any) -> str:
 def calls_of(message: Mapping[str, Any]) -> list[ToolUse]:
     if _written_role(message) == SHAREGPT_CALL:
         return calls_in(native(json_within(text := _content(message))) or {"value": text})
-    return calls_in(native(message.get("tool_calls")) or native(message.get("function_call")) or [])
+    return calls_in(next(filter(None, _call_fields(message).values()), []))
 
 
 def system_in(cell: Any) -> str:
@@ -121,6 +122,7 @@ def input_in(messages: Any, without: Collection[Part]) -> str:
     kept = messages[:-1] if "reply" in without and ends_in_reply(messages) else messages
     kept = kept[len(_opening(kept)) :] if "system" in without else kept
     kept = [x for x in kept if _role(x) not in SYSTEM_ROLES or text_in(x)]
+    require_whole_characters(kept)
     if len(kept) == 1:
         return _said(kept[0])
     lines = "\n".join(f"{x.get('name') or _role(x)}: {_said(x)}" for x in kept)
@@ -136,6 +138,13 @@ def text_in(message: Mapping[str, Any]) -> str:
     return "" if _written_role(message) == SHAREGPT_CALL else _content(message)
 
 
+def _call_fields(message: Mapping[str, Any]) -> dict[str, Json]:
+    """Data sets often keep calls as JSON in a text, since their arguments differ from row to row."""
+    cells = {key: native(message.get(key)) or None for key in CALL_KEYS if key in message}
+    spelled = {key: native(json_within(x)) for key, x in cells.items() if isinstance(x, str)}
+    return cells | {key: x or None for key, x in spelled.items() if x is not None}
+
+
 def _opening(messages: Any) -> list[Any]:
     return list(takewhile(lambda x: _role(x) in SYSTEM_ROLES, messages))
 
@@ -148,10 +157,11 @@ def _as_sent(messages: Sequence[Mapping[str, Any]]) -> list[Message]:
     """Return the messages in OpenAI's chat form. Those that have it already stay as they are."""
     turns, unanswered = [], list[str]()
     for number, message in enumerate(messages):
-        turn = {key: x for key, x in native(message).items() if x not in (None, []) and key not in NOT_SENT}
+        fields = native(message) | _call_fields(message)
+        turn = {key: x for key, x in fields.items() if x not in (None, []) and key not in NOT_SENT}
         turn["role"], content, calls = _role(message), turn.get("content"), calls_of(message)
         has_parts = isinstance(content, list) and not _is_data(content)
-        if not (has_parts and all(part["type"] == "text" and "text" in part for part in turn["content"])):
+        if not (has_parts and all(x["type"] == "text" and isinstance(x.get("text"), str) for x in content)):
             turn["content"] = text_in(message) or (content if calls else "")
         if calls and "function_call" not in turn:
             written = turn["tool_calls"] if isinstance(turn.get("tool_calls"), list) else [{}] * len(calls)

@@ -104,18 +104,12 @@ def tool_calls_in(message: Mapping[str, Json]) -> list[ToolCall]:
             arguments = json.dumps(arguments, ensure_ascii=False)
         # Other fields stay, since Gemini wants the signature of its thinking back with a call.
         others = call if "function" in call else {}
-        call_id = (
-            str(call.get("id") or "") or digest(name, arguments, n)[:9]
-        )  # Mistral takes only nine characters.
+        call_id = str(call.get("id") or digest(name, arguments, n)[:9])  # Mistral takes only nine characters.
         calls.append(
             others | {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
         )
     # No request could carry half of a character back.
-    return (
-        json.loads(re.sub(r"[\ud800-\udfff]", "\ufffd", json.dumps(calls, ensure_ascii=False)))
-        if calls
-        else []
-    )
+    return calls and json.loads(re.sub(r"[\ud800-\udfff]", "\ufffd", json.dumps(calls, ensure_ascii=False)))
 
 
 def content_of(message: Mapping[str, Json]) -> str:
@@ -129,10 +123,8 @@ def _parts(message: Mapping[str, Json]) -> list[Json]:
 
 def _objects(value: Json, key: str) -> list[Json]:
     """Return one value or several as a list of objects. A bare value, such as a text, goes under `key`."""
-    return [
-        x if isinstance(x, Mapping) else {key: x}
-        for x in (value if isinstance(value, list | tuple) else [value])
-    ]
+    items = value if isinstance(value, list | tuple) else [value]
+    return [x if isinstance(x, Mapping) else {key: x} for x in items]
 
 
 def said_in(message: Mapping[str, Json]) -> str:

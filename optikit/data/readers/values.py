@@ -77,13 +77,19 @@ def native(cell: Any) -> Any:
     return None if is_missing(cell) else cell
 
 
+def require_whole_characters(cell: Any) -> None:
+    """JSON can spell half of a character, which no server or tokenizer takes."""
+    text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str, skipkeys=True)
+    if not text.isascii() and re.search(r"[\ud800-\udfff]", text):
+        raise ValueError("holds half of a Unicode character (a lone surrogate). Correct or remove it.")
+
+
 def as_text(cell: Any) -> str:
     """A `ValueError` says what is wrong with the cell, for a message that says where it is."""
     if isinstance(cell, str):
         if len(cell) > MAX_CELL:
             raise ValueError(f"is over the limit of {MAX_CELL:,} characters. Shorten it.")
-        if not cell.isascii() and re.search(r"[\ud800-\udfff]", cell):
-            raise ValueError("holds half of a Unicode character (a lone surrogate). Correct or remove it.")
+        require_whole_characters(cell)
         return str(cell)
     if isinstance(cell, dict | list | tuple | bytes) or getattr(cell, "ndim", False):
         raise ValueError("holds a list, an object or bytes. Give text or a number there.")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from optikit.core.disk.storage import Json
+from optikit.data.readers.values import require_whole_characters
 
 FORMS = 'Write a call as {"name": "…", "arguments": {…}} or as a bare name, and no call as [].'
 
@@ -69,7 +70,8 @@ def first_accepted(value: Any) -> Any:
 
 
 def _call(value: Any) -> ToolUse:
-    if isinstance(value, str):
+    require_whole_characters(value)
+    if isinstance(value, str) and not value.lstrip().startswith(("{", "[")):  # JSON in a text is no name.
         return ToolUse(value.strip())
     if isinstance(value, Mapping):
         inner = value.get("function")
@@ -91,5 +93,6 @@ def _decoded(arguments: Any) -> Json:
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):
             if isinstance(value := json.loads(arguments.strip() or "{}"), dict | None):
+                require_whole_characters(value)
                 return value or {}
     return arguments

@@ -10,7 +10,7 @@ from typing import Any
 from optikit.core.disk.storage import Json
 from optikit.core.errors import InputError
 from optikit.data.readers.files import parse_json, read_text
-from optikit.data.readers.values import as_text, is_list, json_within, native
+from optikit.data.readers.values import as_text, is_list, json_within, native, require_whole_characters
 
 # Where OpenAI, Anthropic and the Model Context Protocol keep the schema of a tool's arguments.
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
@@ -29,6 +29,7 @@ def read_tools(source: Any) -> Json:
     is_file = isinstance(source, str | PathLike)
     tools = native(parse_json(read_text(Path(source)), Path(source)) if is_file else source)
     try:
+        require_whole_characters(tools)
         if not as_sent(tools):
             raise ValueError(f"holds no tool. {FORM}")
     except (ValueError, RecursionError) as error:
@@ -46,6 +47,7 @@ def tools_in(cell: Any) -> list[Tool]:
         tools := native(json_within(as_text(value))) if isinstance(value, str) else value, list
     ):
         raise ValueError(f"is not a list of tools. {FORM}")
+    require_whole_characters(tools)
     as_sent(tools)
     return tools
 
@@ -80,9 +82,10 @@ def described(tools: Json, texts: Mapping[str, str]) -> Json:
 def as_sent(tools: Json) -> list[Tool]:
     """Return the tools in OpenAI's chat form. A `ValueError` says what is wrong with them."""
     sent = list(map(_in_chat_form, _listed(tools)))
-    if repeated := [name for name, count in Counter(map(name_of, sent)).items() if count > 1]:
+    holders = list(_holders(sent))  # A tool may also have the name that stands for another's parameter.
+    if repeated := [name for name, count in Counter(name for name, _ in holders).items() if count > 1]:
         raise ValueError(f"has two tools named {repeated[0]!r:.60}. Rename one.")
-    if odd := [name for name, x in _holders(sent) if not isinstance(x.get("description"), str | None)]:
+    if odd := [name for name, x in holders if not isinstance(x.get("description"), str | None)]:
         raise ValueError(f"has a description of {odd[0]:.60} that is not a text. Give it one.")
     return sent
 
