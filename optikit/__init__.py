@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from optikit.analysis.comparison import Comparison, summarise
     from optikit.analysis.pairs import Pairs, summarise_pairs
-    from optikit.api.ask_tell import AskTell
     from optikit.api.evaluate import evaluate
     from optikit.api.export import export
     from optikit.api.failures import RunFailed
+    from optikit.api.functions.ask_tell import AskTell
+    from optikit.api.functions.minimize import maximize, minimize
     from optikit.api.inspection import inspect_task, list_methods
     from optikit.api.loading import load_model, load_task
-    from optikit.api.minimize import maximize, minimize
     from optikit.api.optimize import compare, estimate, optimize, optimize_seeds
     from optikit.api.predict import predict
     from optikit.api.predictor import Predictor
@@ -57,7 +57,7 @@ if TYPE_CHECKING:
 
 # Each is imported at its first use, so that `optikit --help` waits for none of them.
 _HOMES = {
-    "AskTell": "api.ask_tell",
+    "AskTell": "api.functions.ask_tell",
     "Branch": "spaces.branch",
     "Budget": "core.budget",
     "Choice": "spaces.scalars",
@@ -110,8 +110,8 @@ _HOMES = {
     "load_splitter": "prompts.phrases",
     "load_task": "api.loading",
     "load_trained": "models.local.trained",
-    "maximize": "api.minimize",
-    "minimize": "api.minimize",
+    "maximize": "api.functions.minimize",
+    "minimize": "api.functions.minimize",
     "optimize": "api.optimize",
     "optimize_seeds": "api.optimize",
     "predict": "api.predict",

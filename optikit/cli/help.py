@@ -49,7 +49,7 @@ HELP = {
             'tickets.csv --instruction "Name the team." --out runs/best',
             "tickets.csv --system-file system.md --model openai:NAME",
         ],
-        "system instruction input_column label_column model base_url method budget max_money metric out format",
+        f"system {OF_A_TASK} model base_url method budget max_money metric out format",
     ),
     "compare": Help(
         "[TASK ...]",

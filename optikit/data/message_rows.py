@@ -160,8 +160,8 @@ def _as_sent(messages: Sequence[Mapping[str, Any]]) -> list[Message]:
         fields = native(message) | _call_fields(message)
         turn = {key: x for key, x in fields.items() if x not in (None, []) and key not in NOT_SENT}
         turn["role"], content, calls = _role(message), turn.get("content"), calls_of(message)
-        has_parts = isinstance(content, list) and not _is_data(content)
-        if not (has_parts and all(x["type"] == "text" and isinstance(x.get("text"), str) for x in content)):
+        parts = content if isinstance(content, list) and not _is_data(content) else []
+        if not (parts and all(x["type"] == "text" and isinstance(x.get("text"), str) for x in parts)):
             turn["content"] = text_in(message) or (content if calls else "")
         if calls and "function_call" not in turn:
             written = turn["tool_calls"] if isinstance(turn.get("tool_calls"), list) else [{}] * len(calls)

@@ -30,6 +30,7 @@ from optikit.results.rows import (
     from_answers_alone,
     label_scores,
     scored_columns,
+    stored_records,
 )
 
 WEIGHTS = "weights"
@@ -533,7 +534,7 @@ class Result:
         if self.row_records:
             return copy.deepcopy(filtered(self.row_records, only))
         if self.folder and (file := Path(self.folder) / ROWS).exists():
-            return filtered(read_stored(file, list[Record], migrate=lambda stored: stored.get("rows")), only)
+            return filtered(read_stored(file, list[Record], migrate=stored_records), only)
         answers = self.test_labels, self.start_test_predictions, self.test_predictions
         return filtered(from_answers_alone(*answers, self._scored_columns()), only)
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
+from optikit.core.disk.storage import Json, rebuilt
 from optikit.core.errors import InputError, choices
 from optikit.metrics.score import ROUNDING, Score, have_failed
 
@@ -36,6 +37,20 @@ TEST_COLUMNS = (
     *("score_before", "score_after", "feedback_before", "feedback_after"),
 )
 MISLABELLED_COLUMNS = ("row", "outcome", "input", "right", "answer", "agreeing", "candidates")
+TYPES: dict[str, Any] = {"outcome": str | None} | dict.fromkeys(
+    ["score_before", "score_after"], int | float | None
+)
+
+
+def stored_records(stored: Json) -> list[Record]:
+    """Return the records of a run's file, or raise `ValueError` if one is not as it was written."""
+    for record in rebuilt(stored.get("rows"), list[Record]):
+        columns = MISLABELLED_COLUMNS if record.get("outcome") == MISLABELLED else TEST_COLUMNS
+        if not all(name in record and isinstance(record[name], TYPES.get(name, object)) for name in columns):
+            raise ValueError("A column is missing, or has another type.")
+    if not filtered(stored["rows"], None):
+        raise ValueError("It has no test rows.")
+    return stored["rows"]
 
 
 def filtered(records: Sequence[Record], only: str | Sequence[str] | None) -> list[Record]:

@@ -25,8 +25,8 @@ SECTIONS = {
     "Reading results": "Result Results load_result load_results rows predict Predictor export Prompt "
     "Template StopReason Probe Estimate",
     "Tables and plots": "render summarise Comparison summarise_pairs Pairs save_plots to_html to_optuna",
-    "Writing a strategy": "Method PromptMethod SpaceMethod Several Run Measurement Problem PromptProblem require_queries "
-    "require_labels list_methods testing.check_method",
+    "Writing a strategy": "Method PromptMethod SpaceMethod Several Run Measurement Problem PromptProblem "
+    "require_queries require_labels list_methods testing.check_method",
     "Errors": "InputError RunFailed Refused Outage",
 }
 # Users make these, so their constructors are shown. The other classes come from optikit's functions.
@@ -48,8 +48,9 @@ HEADER = ["Argument", "Type", "Meaning"]
 OPENING = """\
 # Python API
 
-This page lists every public name of the package, in the words of its docstring. [Commands and Python](../commands.md)
-explains what the functions have in common, and [Concepts](../concepts.md) defines the terms.
+This page lists every public name of the package, in the words of its docstring.
+[Commands and Python](../commands.md) explains what the functions have in common, and
+[Concepts](../concepts.md) defines the terms.
 The entries are filled in on the site, which `make site` builds. In Python, `help(optikit.NAME)` shows one.
 
 ```python

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from optikit.core.disk.storage import Json
@@ -45,9 +46,13 @@ class Program:
     prompts: tuple[NamedPrompt, ...]
 
     def __getitem__(self, name: str) -> NamedPrompt:
-        if name not in self.texts:
+        if name not in self._by_name:
             raise KeyError(f"There is no prompt {name!r}. {choices(str(name), self.texts)}")
-        return next(prompt for prompt in self.prompts if prompt.name == name)
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, NamedPrompt]:
+        return {prompt.name: prompt for prompt in self.prompts}
 
     @property
     def texts(self) -> dict[str, str]:

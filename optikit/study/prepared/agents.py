@@ -30,6 +30,8 @@ class AgentSetup(ProgramSetup):
             raise InputError(f"{settings.metric} scores text, and {task.name} has tools. Use tool_call.")
         if is_ours := form in ("default", "calls"):
             _require_known_tools(task, rows)
+        if SYSTEM in (described := descriptions(self._agent.tools)):
+            raise InputError(f"A tool is named {SYSTEM!r}, as the system message is. Rename the tool.")
         records = {} if is_ours else task.records()  # The user's metric may read any column.
 
         def listed(examples: Sequence[Example]) -> list[dict[str, Any]]:
@@ -38,7 +40,7 @@ class AgentSetup(ProgramSetup):
         program = AgentTask(
             self._agent,
             listed(task.examples),
-            prompts={SYSTEM: task.instruction or "", **descriptions(self._agent.tools)},
+            prompts={SYSTEM: task.instruction or "", **described},
             metric="tool_call",
             label_column="right" if all(row.label for row in rows) else None,
             name=task.name,

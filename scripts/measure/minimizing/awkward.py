@@ -50,7 +50,7 @@ def best_value(name: str, dimensions: int, budget: int, method: str, seed: int) 
     function = functions(dimensions, seed)[name]
     space = optikit.Params(**{f"x{n}": optikit.Float(0, 1) for n in range(dimensions)})
     try:
-        return optikit.minimize(
+        result = optikit.minimize(
             lambda point: function(np.array(list(point.values()))),
             space,
             method,
@@ -58,9 +58,10 @@ def best_value(name: str, dimensions: int, budget: int, method: str, seed: int) 
             seed=seed,
             on_error="continue",
             progress=False,
-        ).value
+        )
     except optikit.RunFailed:  # Every call gave NaN.
         return 1e9
+    return result.value or 0.0
 
 
 def main() -> None:

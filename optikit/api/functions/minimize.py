@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from optikit.api.arguments import FunctionOptions, MinimizeArguments
-from optikit.api.known import known_pairs
+from optikit.api.functions.known import known_pairs
 from optikit.api.optimize import optimize
 from optikit.core.disk.storage import Damaged
 from optikit.core.errors import InputError

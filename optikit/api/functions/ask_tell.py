@@ -14,8 +14,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from optikit.api.known import known_pairs
-from optikit.api.told_search import ToldSearch, task_of
+from optikit.api.functions.known import known_pairs
+from optikit.api.functions.told_search import ToldSearch, task_of
 from optikit.core.budget import DEFAULT_CALLS
 from optikit.core.disk.storage import Json, digest
 from optikit.core.errors import InputError

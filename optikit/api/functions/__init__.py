@@ -1,0 +1,1 @@
+"""The public ways to search a plain function: `minimize`, `maximize` and `AskTell`."""
