@@ -57,7 +57,8 @@ class Store:
 
     def save(self, answers: dict[str, Json]) -> None:
         """Keep answers for this run. Their secrets are hidden, so read them back from here."""
-        answers = hidden(answers)
+        # The keys are our own. Looking at them would read the environment even to save a number.
+        answers = dict(zip(answers, hidden(list(answers.values())), strict=True))
         append_records(self._file, *({"key": key, "answer": answer} for key, answer in answers.items()))
         self._answers.update(answers)
 
