@@ -186,7 +186,7 @@ def test_a_pages_examples_run(page, readers_files, made_small, server, capsys):
     assert ran
 
 
-def test_the_references_examples_run(readers_files, made_small, capsys):
+def test_the_references_examples_run(readers_files, made_small, server, capsys):
     """Each runs alone, on the files and the stored runs that the examples take for granted."""
     Path("new_tickets.csv").write_bytes(Path("tickets.csv").read_bytes())
     Path("study.toml").write_text('tasks = ["task109"]')
@@ -207,7 +207,7 @@ def test_the_references_examples_run(readers_files, made_small, capsys):
                 ran.add(page.name)
             for line in COMMAND.findall(code) if language == "sh" else ():
                 if not NEEDS_MORE.search(line):
-                    run_command(line, capsys)
+                    run_command(line.replace("openai:NAME", f"openai:{MODEL}"), capsys)
                     ran.add(page.name)
     assert ran == {"api.md", "commands.md", "methods.md"}
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 NESTED_FIELDS = {
+    *("constraints", "front_points", "front_values"),
     *("caps", "settings", "provenance", "figures", "start", "prompt", "steps", "point", "curve", "test_at"),
     *(
         "test_labels",

@@ -179,8 +179,9 @@ def test_every_shipped_suite_reads_and_the_docs_name_it(name):
         assert sources(name)
     if name.startswith(("paper", "quick")):
         assert sources(name) == (QUICK8 if name == "quick8" else PAPER8)
-    docs = Path(__file__).parents[2] / "docs"
-    assert any(name in page.read_text(encoding="utf-8") for page in docs.glob("*.md"))
+    root = Path(__file__).parents[2]
+    pages = [*root.glob("docs/*.md"), root / "benchmarks/README.md"]
+    assert any(name in page.read_text(encoding="utf-8") for page in pages)
 
 
 @pytest.mark.parametrize("name", sorted(set(entry_points(group="optikit.suites").names) - OF_FUNCTIONS))
