@@ -76,7 +76,8 @@ nav:
       - statistics.md
       - methods.md
       - results.md
-  - Functions: functions.md
+  - Minimizing functions:
+      - functions.md
   - Adding a strategy:
       - strategies.md
       - architecture.md

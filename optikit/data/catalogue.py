@@ -136,6 +136,8 @@ def _from_catalogue(name: str) -> Path:
     known += [
         x.name for kind in ("suites", "functions", "simulations") for x in entry_points(f"optikit.{kind}")
     ]
+    if name in known:
+        raise InputError(f"{name} is not a set of rows that can be loaded. Give its name to compare.")
     raise InputError(f"There is no task {name!r}. Give a file's path or --data-dir. {choices(name, known)}")
 
 

@@ -155,6 +155,8 @@ def main():
             expected[name] = json.loads(optikit.render(optikit.load_results(name), "json"))["tables"]
         for file in Path().rglob("trained.json"):  # It names a model's folder by its whole path.
             file.write_text(file.read_text().replace(f"{Path.cwd()}/", ""))
+        for file in Path().rglob("arguments.json"):
+            file.write_text(file.read_text().replace(str(Path.cwd()), "."))
         expected["answers"] = {run.method_id: answers(run) for run in optikit.load_results("prompts")}
         expected["chats"] = {
             run.method_id: answers(run) | exports(run) for run in optikit.load_results("chat")
